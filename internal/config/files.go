@@ -1,0 +1,81 @@
+package config
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// maxFileSize bounds a config, secret or certificate file.
+const maxFileSize = 4 * MiB
+
+// document is one parsed file, with a note of every file that was read on its behalf.
+type document struct {
+	name, dir string
+
+	mu   sync.Mutex
+	seen map[string][sha256.Size]byte
+}
+
+func (d *document) resolve(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(d.dir, path)
+}
+
+// read reads a file and notes what it held. A missing file is noted too, so that its arrival is a change.
+func (d *document) read(path string) ([]byte, error) {
+	data, err := readFile(path)
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.seen == nil {
+		d.seen = map[string][sha256.Size]byte{}
+	}
+	if _, ok := d.seen[path]; !ok {
+		d.seen[path] = sha256.Sum256(data)
+	}
+	return data, err
+}
+
+// changes returns a digest of the files that now differ from when they were read, or "" if none does.
+func (d *document) changes() string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	changed := map[string][sha256.Size]byte{}
+	for path, old := range d.seen {
+		data, _ := readFile(path) // an unreadable file counts as empty; the reload reports why
+		if sum := sha256.Sum256(data); sum != old {
+			changed[path] = sum
+		}
+	}
+	if len(changed) == 0 {
+		return ""
+	}
+	return fmt.Sprint(changed) // fmt sorts the keys
+}
+
+func readFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	data, err := io.ReadAll(io.LimitReader(f, int64(maxFileSize)+1))
+	if err == nil && Size(len(data)) > maxFileSize {
+		return nil, fmt.Errorf("%s is larger than %s", path, maxFileSize)
+	}
+	return data, err
+}
+
+// decodeText honours a byte order mark, and leaves bytes without one as they are.
+func decodeText(data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	return text, err
+}
