@@ -68,3 +68,5 @@ require (
 	golang.org/x/text v0.45.0 // indirect
 	google.golang.org/genproto/googleapis/api v0.0.0-20261123191846-1e707ab9fbc2 // indirect
 )
+
+tool google.golang.org/protobuf/cmd/protoc-gen-go
