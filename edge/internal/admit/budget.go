@@ -1,0 +1,184 @@
+// Package admit bounds what senders that nobody has verified yet can hold: connections and memory.
+// At either bound the sender that has dawdled most gives way, so that stalling cannot keep a prompt
+// sender out.
+package admit
+
+import (
+	"errors"
+	"io"
+	"sync"
+	"time"
+)
+
+const (
+	// FreeBytes of each body are outside the budget, like a connection's own buffers. The bound on
+	// connections bounds them, and most webhooks need no more.
+	FreeBytes = 16 << 10
+	// grace is how long a body may take to arrive before it can be evicted.
+	grace = 300 * time.Millisecond
+	// patience is how long a body waits for room.
+	patience     = time.Second
+	pollInterval = 5 * time.Millisecond
+	growth       = 4
+)
+
+// Why a body was not read.
+var (
+	ErrTooLarge   = errors.New("body too large")
+	ErrOverloaded = errors.New("too many bytes in flight")
+)
+
+// Budget bounds the bytes of request bodies in memory. A body is charged as it arrives, not as it is
+// declared, so holding memory costs a sender the same in traffic.
+type Budget struct {
+	limit int64
+
+	mu       sync.Mutex
+	used     int64
+	freeing  int64 // held by evicted bodies that have not yet let go
+	arriving map[*Body]struct{}
+}
+
+// NewBudget returns a budget of limit bytes.
+func NewBudget(limit int64) *Budget {
+	return &Budget{limit: limit, arriving: map[*Body]struct{}{}}
+}
+
+// Used returns the bytes charged at present.
+func (b *Budget) Used() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.used
+}
+
+// Interrupter ends a blocked read; a [net.Conn] is one.
+type Interrupter interface {
+	SetReadDeadline(time.Time) error
+}
+
+// Body is a request body in memory.
+type Body struct {
+	// Bytes is valid until Release.
+	Bytes []byte
+
+	first  [FreeBytes]byte
+	budget *Budget
+	sender Interrupter
+
+	// Guarded by budget.mu.
+	held    int64
+	since   time.Time
+	evicted bool
+}
+
+var bodies = sync.Pool{New: func() any { return new(Body) }}
+
+// Read reads r to its end, which must come within limit bytes. It always returns a Body, with what
+// arrived, for the caller to release.
+func (b *Budget) Read(r io.Reader, limit int64, sender Interrupter) (*Body, error) {
+	body := bodies.Get().(*Body)
+	body.Bytes, body.budget, body.sender = body.first[:0], b, sender
+	err := body.fill(r, limit)
+	if !body.since.IsZero() && b.arrived(body) {
+		err = ErrOverloaded
+	}
+	return body, err
+}
+
+func (body *Body) fill(r io.Reader, limit int64) error {
+	for {
+		if size := int64(len(body.Bytes)); size == int64(cap(body.Bytes)) {
+			// One byte past the limit tells a body that ends there from one that goes on.
+			next := min(size*growth, limit+1)
+			if !body.budget.charge(body, next-size) {
+				return ErrOverloaded
+			}
+			body.Bytes = append(make([]byte, 0, next), body.Bytes...)
+		}
+		n, err := r.Read(body.Bytes[len(body.Bytes):cap(body.Bytes)])
+		body.Bytes = body.Bytes[:len(body.Bytes)+n]
+		switch {
+		case int64(len(body.Bytes)) > limit:
+			return ErrTooLarge
+		case err == io.EOF:
+			return nil
+		case err != nil:
+			return err
+		}
+	}
+}
+
+// Release returns the body's memory. Nothing may still refer to its bytes.
+func (body *Body) Release() {
+	if b := body.budget; !body.since.IsZero() {
+		b.mu.Lock()
+		b.used -= body.held
+		if body.evicted {
+			b.freeing -= body.held
+		}
+		b.mu.Unlock()
+	}
+	body.Bytes, body.sender, body.held, body.since, body.evicted = nil, nil, 0, time.Time{}, false
+	bodies.Put(body)
+}
+
+// arrived puts the body beyond eviction, and reports whether that came too late.
+func (b *Budget) arrived(body *Body) (evicted bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.arriving, body)
+	return body.evicted
+}
+
+func (b *Budget) charge(body *Body, n int64) bool {
+	deadline := time.Now().Add(patience)
+	for {
+		charged, evicted := b.tryCharge(body, n)
+		if charged || evicted || time.Now().After(deadline) {
+			return charged
+		}
+		time.Sleep(pollInterval)
+	}
+}
+
+func (b *Budget) tryCharge(body *Body, n int64) (charged, evicted bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	now := time.Now()
+	if body.since.IsZero() {
+		body.since = now
+	}
+	if body.evicted {
+		return false, true
+	}
+	if b.used+n <= b.limit {
+		b.used += n
+		body.held += n
+		b.arriving[body] = struct{}{}
+		return true, false
+	}
+	for b.used-b.freeing+n > b.limit && !body.evicted {
+		victim := b.slowest(now)
+		if victim == nil {
+			break
+		}
+		victim.evicted = true
+		b.freeing += victim.held
+		delete(b.arriving, victim)
+		_ = victim.sender.SetReadDeadline(now) // it fails only if the connection is already closed
+	}
+	return false, body.evicted
+}
+
+// slowest returns the arriving body that has held the most for the longest, if any is past its grace.
+func (b *Budget) slowest(now time.Time) *Body {
+	var worst *Body
+	var worstCost float64
+	for body := range b.arriving {
+		age := now.Sub(body.since)
+		if cost := age.Seconds() * float64(body.held); age >= grace && cost > worstCost {
+			worst, worstCost = body, cost
+		}
+	}
+	return worst
+}
