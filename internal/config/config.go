@@ -26,6 +26,7 @@ type Config struct {
 	Edge    Edge               `yaml:"edge" doc:"The HTTP receiver."`
 	Server  Server             `yaml:"server" doc:"The gRPC service."`
 	Ops     Ops                `yaml:"ops" doc:"Probes, metrics and the console."`
+	Access  Access             `yaml:"access" doc:"Who may use the gRPC API and the console."`
 	Sources map[string]*Source `yaml:"sources" doc:"Who may send webhooks, by name. A source receives at /hooks/NAME."`
 
 	// Node is the file as written, for errors that only a running role can find.
