@@ -13,17 +13,17 @@ const DefaultMaxBody = 8 * MiB
 
 // Edge is the HTTP receiver.
 type Edge struct {
-	Listen         string         `yaml:"listen" default:"127.0.0.1:8470" doc:"Address that receives POST /hooks/SOURCE."`
-	TLS            *TLS           `yaml:"tls" doc:"Serve HTTPS."`
-	AllowPlainHTTP bool           `yaml:"allow_plain_http" default:"false" doc:"Allow plain HTTP on an address other than loopback, behind a proxy that ends TLS."`
-	TrustedProxies []netip.Prefix `yaml:"trusted_proxies" doc:"Proxies whose X-Forwarded-For, X-Forwarded-Proto and X-Forwarded-Host are believed."`
-	MaxBody        Size           `yaml:"max_body" min:"1" max:"25MiB" doc:"Largest body, for sources that set none: by default 8MiB, or what the events topic takes if that is less."`
-	MaxInFlight    Size           `yaml:"max_in_flight" default:"64MiB" min:"1MiB" doc:"Bound on the request bodies held in memory at once."`
-	MaxConnections int            `yaml:"max_connections" default:"4096" min:"1" doc:"Bound on open connections. At the bound, the one that has waited longest for its sender is closed."`
-	ReadTimeout    time.Duration  `yaml:"read_timeout" default:"10s" min:"100ms" doc:"Time a sender has to send a whole request."`
-	StoreTimeout   time.Duration  `yaml:"store_timeout" default:"2500ms" min:"100ms" doc:"Time Kafka has to confirm an event before the answer is 503. Keep it below the provider's timeout."`
-	ShutdownDelay  *time.Duration `yaml:"shutdown_delay" min:"0s" doc:"Time the edge keeps serving, unready, after SIGTERM: by default 5s, or 1s on loopback."`
-	RejectionRate  float64        `yaml:"rejection_rate" default:"10" min:"0" doc:"Refused requests recorded in detail, a second. All are counted."`
+	Listen              string         `yaml:"listen" default:"127.0.0.1:8470" doc:"Address that receives POST /hooks/SOURCE."`
+	TLS                 *TLS           `yaml:"tls" doc:"Serve HTTPS."`
+	AllowPlainHTTP      bool           `yaml:"allow_plain_http" default:"false" doc:"Allow plain HTTP on an address other than loopback, behind a proxy that ends TLS."`
+	TrustedProxies      []netip.Prefix `yaml:"trusted_proxies" doc:"Proxies whose X-Forwarded-For, X-Forwarded-Proto and X-Forwarded-Host are believed."`
+	MaxBody             Size           `yaml:"max_body" min:"1" max:"25MiB" doc:"Largest body, for sources that set none: by default 8MiB, or what the events topic takes if that is less."`
+	MaxInFlight         Size           `yaml:"max_in_flight" default:"64MiB" min:"1MiB" doc:"Bound on the request bodies held in memory at once."`
+	MaxConnections      int            `yaml:"max_connections" default:"4096" min:"1" doc:"Bound on open connections. At the bound, the one that has waited longest for its sender is closed."`
+	ReadTimeout         time.Duration  `yaml:"read_timeout" default:"10s" min:"100ms" doc:"Time a sender has to send a whole request."`
+	StoreTimeout        time.Duration  `yaml:"store_timeout" default:"2500ms" min:"100ms" doc:"Time Kafka has to confirm an event before the answer is 503. Keep it below the provider's timeout."`
+	ShutdownDelay       *time.Duration `yaml:"shutdown_delay" min:"0s" doc:"Time the edge keeps serving, unready, after SIGTERM: by default 5s, or 1s on loopback."`
+	RejectionsPerMinute float64        `yaml:"rejections_per_minute" default:"12" min:"0" doc:"Refused requests recorded in detail, for each source and reason, after a burst of 50. All are counted."`
 }
 
 // CheckConfig implements [Checker].
@@ -47,6 +47,7 @@ type Source struct {
 	RateLimit   *RateLimit     `yaml:"rate_limit" doc:"Limit on verified requests, for each edge process."`
 	MaxBody     Size           `yaml:"max_body" min:"1" max:"25MiB" doc:"Largest body; by default edge.max_body."`
 	DedupWindow time.Duration  `yaml:"dedup_window" min:"1s" max:"3650d" doc:"Dedup window; by default the top-level one."`
+	ForceReload bool           `yaml:"force_reload" default:"false" doc:"Let a reload change this source's name, or its id and resource rules. Copies of earlier events then count as new."`
 	Fetch       *Node          `yaml:"fetch" doc:"How to read the current object from the provider's API."`
 	Rest        *Node          `yaml:",rest"`
 
