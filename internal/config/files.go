@@ -33,6 +33,9 @@ func (d *document) resolve(path string) string {
 // read reads a file and notes what it held. A missing file is noted too, so that its arrival is a change.
 func (d *document) read(path string) ([]byte, error) {
 	data, err := readFile(path)
+	if info, statErr := os.Stat(path); statErr == nil && !info.Mode().IsRegular() {
+		return data, err // a pipe cannot be read again
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.seen == nil {
@@ -74,8 +77,8 @@ func readFile(path string) ([]byte, error) {
 	return data, err
 }
 
-// decodeText honours a byte order mark, and leaves bytes without one as they are.
-func decodeText(data []byte) ([]byte, error) {
+// DecodeText honours a byte order mark, and leaves bytes without one as they are.
+func DecodeText(data []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	return text, err
 }

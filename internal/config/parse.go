@@ -24,7 +24,7 @@ func Parse(name string, data []byte) (*Node, error) {
 
 func (d *document) parse(data []byte) (*Node, error) {
 	root := &Node{doc: d, line: 1}
-	text, err := decodeText(data)
+	text, err := DecodeText(data)
 	if err != nil {
 		return nil, root.Errorf("%w", err)
 	}

@@ -103,7 +103,7 @@ func (s Secret) Resolve() ([]byte, error) {
 	case s.file != "":
 		data, err := s.node.doc.read(s.file)
 		if err == nil {
-			data, err = decodeText(data)
+			data, err = DecodeText(data)
 		}
 		if err != nil {
 			return nil, s.node.Errorf("%w", err)
