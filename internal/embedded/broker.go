@@ -1,0 +1,139 @@
+// Package embedded runs a Kafka broker inside the process, for one machine with
+// nothing else installed. It is franz-go's kfake on disk, with what that lacks
+// for real use: a lock on the folder, retention, a size cap, and offsets that
+// survive a restart.
+package embedded
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/twmb/franz-go/pkg/kfake"
+)
+
+// Config describes a broker. Only Dir is required.
+type Config struct {
+	// Dir is the broker's own folder. It is created if it is missing.
+	Dir string
+	// Listen is a TCP address for other processes. Without it no port is opened.
+	Listen string
+	// NoFsync confirms writes before they reach the disk. They then survive a
+	// crash of the process, but not one of the machine.
+	NoFsync bool
+	// MaxBytes is the size at which Full starts to fail; 1 GiB if zero.
+	MaxBytes int64
+	// UpkeepInterval is how often size is measured and retention applied; 2 s if zero.
+	UpkeepInterval time.Duration
+	Logger         *slog.Logger
+}
+
+// Broker is a running broker.
+type Broker struct {
+	cfg      Config
+	lock     *flock.Flock
+	listener listener
+	fake     *kfake.Cluster
+	size     atomic.Int64
+
+	level level      // as last logged
+	ends  endOffsets // as last saved
+
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// Start opens the folder and serves it until Close.
+func Start(cfg Config) (_ *Broker, err error) {
+	if cfg.Dir == "" {
+		return nil, errors.New("embedded broker: no folder given")
+	}
+	cfg.MaxBytes = cmp.Or(cfg.MaxBytes, 1<<30)
+	cfg.UpkeepInterval = cmp.Or(cfg.UpkeepInterval, 2*time.Second)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	b := &Broker{cfg: cfg, lock: flock.New(filepath.Join(cfg.Dir, "lock"))}
+	if err := b.open(); err != nil {
+		return nil, fmt.Errorf("embedded broker: %w", errors.Join(err, b.lock.Close()))
+	}
+	b.upkeep()
+	var ctx context.Context
+	ctx, b.stop = context.WithCancel(context.Background())
+	b.running.Go(func() { b.keepUp(ctx) })
+	return b, nil
+}
+
+func (b *Broker) open() (err error) {
+	if err := os.MkdirAll(b.cfg.Dir, 0o700); err != nil {
+		return err
+	}
+	if locked, err := b.lock.TryLock(); err != nil {
+		return err
+	} else if !locked {
+		return fmt.Errorf("another process is using %s; stop it, or choose another data_dir", b.cfg.Dir)
+	}
+	if b.ends, err = restoreEnds(b.cfg.Dir); err != nil {
+		return err
+	}
+	if b.listener, err = listen(b.cfg.Listen); err != nil {
+		return err
+	}
+	// Space comes back a segment at a time, and every partition has one that is partly spent.
+	segmentBytes := min(max(b.cfg.MaxBytes/256, 4<<10), 16<<20)
+	options := []kfake.Opt{
+		kfake.NumBrokers(1),
+		kfake.DataDir(b.cfg.Dir),
+		kfake.ListenFn(func(_, _ string) (net.Listener, error) { return b.listener, nil }),
+		kfake.BrokerConfigs(map[string]string{"log.segment.bytes": strconv.FormatInt(segmentBytes, 10)}),
+		kfake.WithLogger(&logger{to: b.cfg.Logger}),
+	}
+	if !b.cfg.NoFsync {
+		options = append(options, kfake.SyncWrites())
+	}
+	b.fake, err = kfake.NewCluster(options...) // On failure it closes the listener.
+	return err
+}
+
+// Addr is the address to give a client as its broker. Without Config.Listen,
+// only Dial reaches it.
+func (b *Broker) Addr() string { return b.listener.Addr().String() }
+
+// Dial connects to the broker, whatever the address.
+func (b *Broker) Dial(ctx context.Context, _, _ string) (net.Conn, error) {
+	return b.listener.dial(ctx)
+}
+
+// Fake gives tests the means to inject faults.
+func (b *Broker) Fake() *kfake.Cluster { return b.fake }
+
+// Close saves the broker's state and releases its folder. Close clients first.
+func (b *Broker) Close() error {
+	b.stop()
+	b.running.Wait()
+	b.fake.Close()
+	return b.lock.Close()
+}
+
+// logger passes on kfake's warnings, which are about the disk, at most once a second.
+type logger struct {
+	to   *slog.Logger
+	last atomic.Int64
+}
+
+func (l *logger) Logf(level kfake.LogLevel, format string, args ...any) {
+	if level > kfake.LogLevelWarn {
+		return
+	}
+	if now := time.Now().Unix(); l.last.Swap(now) != now {
+		l.to.Warn("embedded broker reports trouble", "detail", fmt.Sprintf(format, args...))
+	}
+}

@@ -1,0 +1,95 @@
+package embedded
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"time"
+)
+
+// ErrFull is wrapped by the error of Full.
+var ErrFull = errors.New("the embedded broker is full")
+
+const wayOut = "raise kafka.embedded.max_size, shorten retention, or move to Apache Kafka with kafka.brokers"
+
+// level is how close the folder is to its cap.
+type level int
+
+const (
+	roomy level = iota
+	nearlyFull
+	full
+)
+
+// Size returns the bytes in the broker's folder, as last measured, and their cap.
+func (b *Broker) Size() (used, limit int64) { return b.size.Load(), b.cfg.MaxBytes }
+
+// Full returns an error while the folder is at its cap. It is cheap enough to
+// call for every request. The broker itself refuses nothing, so that stored
+// events can still be acknowledged; it is for the edge to stop taking new ones.
+func (b *Broker) Full() error {
+	if used, limit := b.Size(); used >= limit {
+		return fmt.Errorf("%w (%d of %d bytes): %s", ErrFull, used, limit, wayOut)
+	}
+	return nil
+}
+
+func (b *Broker) keepUp(ctx context.Context) {
+	tick := time.NewTicker(b.cfg.UpkeepInterval)
+	defer tick.Stop()
+	for {
+		select {
+		case <-tick.C:
+			b.upkeep()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (b *Broker) upkeep() {
+	// The ends are saved before the records that show them are deleted. On a
+	// full disk that fails, and only deleting can make the room to try again.
+	err := b.saveEnds()
+	b.fake.ApplyRetention()
+	if err != nil {
+		err = b.saveEnds()
+	}
+	if err != nil {
+		b.cfg.Logger.Error("embedded broker cannot save its offsets", "error", err)
+	}
+	b.measure()
+}
+
+func (b *Broker) measure() {
+	var used int64
+	// A file that cannot be read has just been deleted or renamed.
+	_ = filepath.WalkDir(b.cfg.Dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			if info, err := entry.Info(); err == nil {
+				used += info.Size()
+			}
+		}
+		return nil
+	})
+	b.size.Store(used)
+
+	was, limit := b.level, b.cfg.MaxBytes
+	log := b.cfg.Logger.With("bytes", used, "max_bytes", limit)
+	switch {
+	case used >= limit:
+		if b.level = full; was != full {
+			log.Error("embedded broker is full: webhooks are refused, and delivery goes on", "remedy", wayOut)
+		}
+	case used >= limit/4*3:
+		if b.level = nearlyFull; was != nearlyFull {
+			log.Warn("embedded broker is over three quarters full", "remedy", wayOut)
+		}
+	default:
+		if b.level = roomy; was != roomy {
+			log.Info("embedded broker has room again")
+		}
+	}
+}

@@ -1,0 +1,198 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	kafkago "github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol/createtopics"
+	"github.com/segmentio/kafka-go/protocol/describeconfigs"
+	"github.com/segmentio/kafka-go/protocol/incrementalalterconfigs"
+)
+
+const (
+	wantReplicas  = 3
+	topicResource = int8(kafkago.ResourceTypeTopic)
+)
+
+// EnsureTopics makes sure that the topics exist and are safe, and returns every
+// problem it finds with what to do about it. With Config.CreateTopics it creates
+// missing topics and raises a retention or size limit that is too low; it never
+// lowers one. Several processes may call it at once. It needs no rights on other topics.
+func (c *Cluster) EnsureTopics(ctx context.Context, topics ...Topic) error {
+	set := setOf(topics...)
+	c.router.use(set)
+	rt, err := c.awaitTopics(ctx, set)
+	if err != nil {
+		return fmt.Errorf("kafka: %w", err)
+	}
+	var problems []error
+	for _, t := range set.list() {
+		if err := c.checkTopic(ctx, t, rt.topics[t]); err != nil {
+			problems = append(problems, fmt.Errorf("kafka: topic %s: %w", c.names[t], err))
+		}
+	}
+	if len(problems) == 0 && set.has(setOf(Subscriptions)) {
+		return c.checkLayout(ctx)
+	}
+	return errors.Join(problems...)
+}
+
+// awaitTopics returns routes in which the topics exist, creating them if it may.
+func (c *Cluster) awaitTopics(ctx context.Context, set topicSet) (rt *routes, err error) {
+	var missing []Topic
+	err = c.retry(ctx, func() (err error) {
+		if rt, err = c.router.fresh(ctx); err != nil {
+			return err
+		}
+		missing = nil
+		for _, t := range set.list() {
+			if err := rt.topics[t].err; errors.Is(err, kafkago.UnknownTopicOrPartition) {
+				missing = append(missing, t)
+			} else if err != nil {
+				return err
+			}
+		}
+		if len(missing) == 0 || !c.cfg.CreateTopics {
+			return nil
+		}
+		if err := c.create(ctx, missing, min(wantReplicas, len(rt.brokers))); err != nil {
+			return err
+		}
+		return rt.topics[missing[0]].err // Look again until the brokers know them.
+	})
+	if err == nil && len(missing) > 0 {
+		err = c.missingError(missing, min(wantReplicas, len(rt.brokers)))
+	}
+	return rt, err
+}
+
+func (c *Cluster) missingError(missing []Topic, replicas int) error {
+	var commands strings.Builder
+	for _, t := range missing {
+		fmt.Fprintf(&commands, "\n  kafka-topics --bootstrap-server %s --create --topic %s --partitions %d --replication-factor %d --config %s",
+			c.cfg.Brokers[0], c.names[t], c.partitionCount(t), replicas, c.settingsFor(t, replicas).join(" --config "))
+	}
+	return unfit{fmt.Errorf("topics are missing and kafka.create_topics is off; turn it on, or run:%s", &commands)}
+}
+
+func (c *Cluster) create(ctx context.Context, topics []Topic, replicas int) error {
+	req := &createtopics.Request{TimeoutMs: int32(replicationTimeout.Milliseconds())}
+	for _, t := range topics {
+		topic := createtopics.RequestTopic{Name: c.names[t], NumPartitions: int32(c.partitionCount(t)), ReplicationFactor: int16(replicas)}
+		for name, value := range c.settingsFor(t, replicas) {
+			topic.Configs = append(topic.Configs, createtopics.RequestConfig{Name: name, Value: value})
+		}
+		req.Topics = append(req.Topics, topic)
+	}
+	reply, err := call[*createtopics.Response](ctx, c.pool, c.router.current.Load().controller, requestTimeout, req)
+	if err != nil {
+		return err
+	}
+	var created []string
+	for _, topic := range reply.Topics {
+		if err := codeError(topic.ErrorCode, topic.ErrorMessage); err == nil {
+			created = append(created, topic.Name)
+		} else if !errors.Is(err, kafkago.TopicAlreadyExists) {
+			return fmt.Errorf("create topic %s: %w", topic.Name, err)
+		}
+	}
+	if len(created) > 0 {
+		c.cfg.Logger.Info("created Kafka topics", "topics", created, "replicas", replicas)
+	}
+	return nil
+}
+
+func (c *Cluster) checkTopic(ctx context.Context, t Topic, found topicRoutes) error {
+	if have, want := len(found.leaders), c.partitionCount(t); have != want {
+		if t == Subscriptions || t == Rejections {
+			return unfit{fmt.Errorf("it has %d partitions and must have one; use a new kafka.topic_prefix", have)}
+		}
+		return unfit{fmt.Errorf("it has %d partitions and the config says %d. The count decides the order of events and cannot change: "+
+			"set kafka.partitions to the count the topics were created with, or use a new kafka.topic_prefix", have, want)}
+	}
+	have, err := c.describe(ctx, t)
+	if err != nil {
+		return fmt.Errorf("read its settings: %w", err)
+	}
+	faults := c.faultsIn(t, have, found.replicas)
+	if len(faults) == 0 {
+		c.noteLongerRetention(t, have)
+		return nil
+	}
+	mend, raisable := settings{}, c.cfg.CreateTopics
+	var reasons []string
+	for _, f := range faults {
+		mend[f.name] = f.want
+		raisable = raisable && f.raisable
+		reasons = append(reasons, fmt.Sprintf("%s is %s, %s", f.name, have[f.name], f.harm))
+	}
+	if raisable {
+		if err = c.alter(ctx, t, mend); err == nil {
+			c.cfg.Logger.Info("raised a Kafka topic's limits to fit the config", "topic", c.names[t], "settings", mend.join(","))
+			return nil
+		}
+		if Transient(err) {
+			return fmt.Errorf("raise its limits: %w", err)
+		}
+		reasons = append(reasons, fmt.Sprintf("raising that failed (%v)", err))
+	}
+	return unfit{fmt.Errorf("%s. Run:\n  %s", strings.Join(reasons, "; "), c.alterCommand(t, mend))}
+}
+
+// noteLongerRetention tells an operator who shortened retention that the data is still kept.
+func (c *Cluster) noteLongerRetention(t Topic, have settings) {
+	kept, want := have.number(retentionMs), c.Retention(t).Milliseconds()
+	if want >= 0 && (kept < 0 || kept > want) {
+		c.cfg.Logger.Info("a Kafka topic keeps records longer than the config asks; Kanca never shortens that by itself",
+			"topic", c.names[t], "retention_ms", kept, "to_shorten", c.alterCommand(t, settings{retentionMs: fmt.Sprint(want)}))
+	}
+}
+
+func (c *Cluster) alterCommand(t Topic, s settings) string {
+	return fmt.Sprintf("kafka-configs --bootstrap-server %s --alter --entity-type topics --entity-name %s --add-config %s",
+		c.cfg.Brokers[0], c.names[t], s.join(","))
+}
+
+func (c *Cluster) describe(ctx context.Context, t Topic) (settings, error) {
+	req := &describeconfigs.Request{Resources: []describeconfigs.RequestResource{{ResourceType: topicResource, ResourceName: c.names[t]}}}
+	have := settings{}
+	err := c.retry(ctx, func() error {
+		reply, err := askAny(ctx, c.router, func(ctx context.Context, addr string) (*describeconfigs.Response, error) {
+			return call[*describeconfigs.Response](ctx, c.pool, addr, requestTimeout, req)
+		})
+		if err != nil {
+			return err
+		}
+		for _, resource := range reply.Resources {
+			for _, entry := range resource.ConfigEntries {
+				have[entry.ConfigName] = entry.ConfigValue
+			}
+			err = codeError(resource.ErrorCode, resource.ErrorMessage)
+		}
+		return err
+	})
+	return have, err
+}
+
+func (c *Cluster) alter(ctx context.Context, t Topic, s settings) error {
+	resource := incrementalalterconfigs.RequestResource{ResourceType: topicResource, ResourceName: c.names[t]}
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		resource.Configs = append(resource.Configs, incrementalalterconfigs.RequestConfig{Name: name, Value: s[name]})
+	}
+	req := &incrementalalterconfigs.Request{Resources: []incrementalalterconfigs.RequestResource{resource}}
+	return c.retry(ctx, func() error {
+		reply, err := call[*incrementalalterconfigs.Response](ctx, c.pool, c.router.current.Load().controller, requestTimeout, req)
+		if err != nil {
+			return err
+		}
+		for _, r := range reply.Responses {
+			err = codeError(r.ErrorCode, r.ErrorMessage)
+		}
+		return err
+	})
+}

@@ -1,0 +1,174 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	followWait           = 500 * time.Millisecond
+	followPartitionBytes = 512 << 10
+	followTotalBytes     = 4 << 20
+)
+
+// Follow reads the partitions from the given offsets until ctx ends or handle
+// fails, and returns that error. It outlasts any outage.
+//
+// Calls of handle come one at a time, on the caller's goroutine, while the next
+// fetch is under way. Each has at most one batch of a partition: its first, even
+// if empty, and then one whenever there are records or the bounds have moved.
+// At most one fetch for each leader is held besides the one being handled.
+//
+// An offset that has aged out continues at the start of the log, which the
+// batch's Start shows. One beyond the end stops Follow with ErrPastEnd.
+func (c *Cluster) Follow(ctx context.Context, from map[Partition]int64, handle func([]Batch) error) error {
+	f := &follower{c: c, busy: map[string]bool{}, replies: make(chan followReply)}
+	for p, offset := range from {
+		if err := c.checkPartition(p); err != nil {
+			return err
+		}
+		c.router.use(setOf(p.Topic))
+		f.tails = append(f.tails, &tail{position: position{p, offset}})
+	}
+	defer f.fetches.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+
+	for rt := f.launch(ctx); ; {
+		var batches []Batch
+		select {
+		case reply := <-f.replies:
+			var err error
+			if batches, err = f.absorb(ctx, reply); err != nil {
+				return err
+			}
+		case <-rt.replaced:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-c.ctx.Done():
+			return ErrClosed
+		}
+		if rt = f.launch(ctx); len(batches) > 0 {
+			if err := handle(batches); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// follower is the state of one Follow. Only that call's goroutine changes it.
+type follower struct {
+	c       *Cluster
+	tails   []*tail
+	busy    map[string]bool // leaders with a fetch under way
+	round   int
+	replies chan followReply
+	fetches sync.WaitGroup
+}
+
+// tail is the reading position in one partition.
+type tail struct {
+	position
+	bounds   Bounds // as last reported
+	reported bool
+	fetching bool
+	failedOn *routes // it waits for newer ones
+	servedIn int     // the last round that brought records
+}
+
+type followReply struct {
+	addr    string
+	tails   []*tail
+	results []fetched
+}
+
+// launch starts a fetch at every leader that has none, and returns the routes it went by.
+func (f *follower) launch(ctx context.Context) *routes {
+	rt := f.c.router.current.Load()
+	// Those served longest ago go first, where a full reply cannot leave them out.
+	slices.SortFunc(f.tails, func(a, b *tail) int {
+		return cmp.Or(a.servedIn-b.servedIn, int(a.partition.Topic-b.partition.Topic))
+	})
+	byLeader := map[string][]*tail{}
+	for _, t := range f.tails {
+		if t.fetching || t.failedOn == rt {
+			continue
+		}
+		addr, err := rt.leader(t.partition)
+		if err != nil {
+			f.failed(t, rt, err)
+		} else if !f.busy[addr] {
+			byLeader[addr] = append(byLeader[addr], t)
+		}
+	}
+	for addr, tails := range byLeader {
+		f.start(ctx, addr, tails)
+	}
+	return rt
+}
+
+func (f *follower) start(ctx context.Context, addr string, tails []*tail) {
+	plan := fetchPlan{partitionBytes: followPartitionBytes, totalBytes: followTotalBytes, wait: followWait}
+	for _, t := range tails {
+		t.fetching = true
+		plan.from = append(plan.from, t.position)
+		if !t.reported {
+			plan.wait = 0
+		}
+	}
+	f.busy[addr] = true
+	f.fetches.Go(func() {
+		reply := followReply{addr, tails, f.c.fetch(ctx, addr, plan)}
+		select {
+		case f.replies <- reply:
+		case <-ctx.Done():
+		}
+	})
+}
+
+func (f *follower) failed(t *tail, rt *routes, err error) {
+	t.failedOn = rt
+	f.c.router.suspect()
+	if rt.asked.has(setOf(t.partition.Topic)) {
+		f.c.warn("read "+t.partition.String(), err)
+	}
+}
+
+// absorb advances the tails of a reply, and returns the batches worth handling.
+func (f *follower) absorb(ctx context.Context, reply followReply) (batches []Batch, _ error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	delete(f.busy, reply.addr)
+	f.round++
+	served := slices.ContainsFunc(reply.results, func(got fetched) bool { return len(got.Records) > 0 })
+	for i, t := range reply.tails {
+		t.fetching = false
+		got := reply.results[i]
+		switch {
+		case errors.Is(got.err, ErrPastEnd):
+			return nil, fmt.Errorf("kafka: follow %s at %d, which ends at %d: %w", t.partition, t.offset, got.End, ErrPastEnd)
+		case errors.Is(got.err, ErrOutOfRange):
+			got.Next = got.Start
+		case errors.Is(got.err, errNoAnswer) && served:
+			continue // The reply was full.
+		case got.err != nil:
+			f.failed(t, f.c.router.current.Load(), got.err)
+			continue
+		}
+		bounds := Bounds{got.Start, got.End}
+		if got.Next != t.offset {
+			t.servedIn = f.round
+		} else if t.reported && bounds == t.bounds {
+			continue
+		}
+		t.offset, t.bounds, t.reported = got.Next, bounds, true
+		batches = append(batches, got.Batch)
+	}
+	return batches, nil
+}

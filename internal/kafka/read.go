@@ -1,0 +1,226 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	kafkago "github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol"
+	"github.com/segmentio/kafka-go/protocol/fetch"
+)
+
+const (
+	fetchVersion = 11
+	// maxReplyBytes is above any batch that a broker would have accepted.
+	maxReplyBytes = 128 << 20
+	// inflation is how many times its byte limit a fetch may decompress to.
+	inflation = 8
+)
+
+// Record is a stored message. Key and Value are the caller's to keep, but they
+// share memory with the rest of their fetch: copy what is kept for long.
+type Record struct {
+	Offset     int64
+	Time       time.Time
+	Key, Value []byte
+}
+
+// Batch is a run of one partition's records, in order. It may have none.
+type Batch struct {
+	Partition Partition
+	Records   []Record
+	// Next is the offset to read next. It can be beyond the last record, since
+	// not every offset holds one.
+	Next int64
+	// Start and End were the log's bounds at the time of the fetch.
+	Start, End int64
+	// Unreadable counts the corrupt or foreign record batches that were logged and passed over.
+	Unreadable int
+}
+
+// Read fetches about maxBytes of records from offset on, and at least one if
+// there is any. It does not wait for new records. With ErrOutOfRange, the batch
+// still holds the log's bounds.
+func (c *Cluster) Read(ctx context.Context, p Partition, offset int64, maxBytes int) (Batch, error) {
+	if err := c.checkPartition(p); err != nil {
+		return Batch{}, err
+	}
+	maxBytes = min(max(maxBytes, 1), maxReplyBytes/2)
+	var got fetched
+	err := c.retry(ctx, func() error {
+		rt, err := c.router.get(ctx, setOf(p.Topic))
+		if err != nil {
+			return err
+		}
+		addr, err := rt.leader(p)
+		if err != nil {
+			return err
+		}
+		got = c.fetch(ctx, addr, fetchPlan{from: []position{{p, offset}}, partitionBytes: maxBytes, totalBytes: maxBytes})[0]
+		return got.err
+	})
+	if err != nil {
+		return got.Batch, fmt.Errorf("kafka: read %s at %d: %w", p, offset, err)
+	}
+	return got.Batch, nil
+}
+
+type position struct {
+	partition Partition
+	offset    int64
+}
+
+// fetchPlan is one request to one leader. The broker fills its reply in the
+// order of from, and only the first partition with records may exceed the limits.
+type fetchPlan struct {
+	from                       []position
+	partitionBytes, totalBytes int
+	wait                       time.Duration
+}
+
+type fetched struct {
+	Batch
+	err    error
+	damage error // about the first unreadable batch
+}
+
+// fetch returns one result for each position, in the same order.
+func (c *Cluster) fetch(ctx context.Context, addr string, plan fetchPlan) []fetched {
+	results := c.fetchOnce(ctx, addr, plan)
+	if slices.ContainsFunc(results, func(f fetched) bool { return f.damage != nil }) {
+		// Pass over only what is damaged in the log, not on the way here.
+		results = c.fetchOnce(ctx, addr, plan)
+	}
+	for i := range results {
+		f := &results[i]
+		if f.damage != nil {
+			c.cfg.Logger.Error("passing over unreadable records in Kafka",
+				"topic", c.names[f.Partition.Topic], "partition", f.Partition.Number, "batches", f.Unreadable, "error", f.damage)
+		}
+		if isCode(f.err, kafkago.OffsetOutOfRange) {
+			f.err = c.explainOutOfRange(ctx, addr, &f.Batch)
+		}
+	}
+	return results
+}
+
+// explainOutOfRange sets b's bounds, and says on which side of them b.Next is.
+func (c *Cluster) explainOutOfRange(ctx context.Context, addr string, b *Batch) error {
+	bounds := map[Partition]Bounds{}
+	if err := c.boundsFrom(ctx, addr, []Partition{b.Partition}, bounds); err != nil {
+		return err
+	}
+	b.Start, b.End = bounds[b.Partition].Start, bounds[b.Partition].End
+	if b.Next < b.Start {
+		return ErrOutOfRange
+	}
+	return ErrPastEnd // So it was, even if the log has grown since.
+}
+
+func (c *Cluster) fetchOnce(ctx context.Context, addr string, plan fetchPlan) []fetched {
+	results := make([]fetched, len(plan.from))
+	for i, pos := range plan.from {
+		results[i] = fetched{Batch: Batch{Partition: pos.partition, Next: pos.offset}, err: errNoAnswer}
+	}
+	var reply []byte
+	err := c.pool.use(ctx, addr, plan.wait+requestTimeout, func(conn *conn) (err error) {
+		reply, err = rawFetch(conn, c.fetchRequest(plan))
+		return err
+	})
+	if err == nil {
+		err = c.decodeFetch(reply, results, inflation*plan.partitionBytes)
+	}
+	if err != nil {
+		for i, pos := range plan.from {
+			results[i] = fetched{Batch: Batch{Partition: pos.partition, Next: pos.offset}, err: err}
+		}
+	}
+	return results
+}
+
+func (c *Cluster) fetchRequest(plan fetchPlan) *fetch.Request {
+	req := &fetch.Request{
+		ReplicaID:    -1,
+		MaxWaitTime:  int32(plan.wait.Milliseconds()),
+		MinBytes:     1,
+		MaxBytes:     int32(plan.totalBytes),
+		SessionEpoch: -1, // no session
+	}
+	for i, pos := range plan.from {
+		if i == 0 || pos.partition.Topic != plan.from[i-1].partition.Topic {
+			req.Topics = append(req.Topics, fetch.RequestTopic{Topic: c.names[pos.partition.Topic]})
+		}
+		topic := &req.Topics[len(req.Topics)-1]
+		topic.Partitions = append(topic.Partitions, fetch.RequestPartition{
+			Partition:          int32(pos.partition.Number),
+			CurrentLeaderEpoch: -1,
+			FetchOffset:        pos.offset,
+			LogStartOffset:     -1,
+			PartitionMaxBytes:  int32(plan.partitionBytes),
+		})
+	}
+	return req
+}
+
+// rawFetch returns the body of the reply to req, undecoded.
+func rawFetch(conn *conn, req *fetch.Request) ([]byte, error) {
+	const correlation = -1 // kafka-go numbers the other requests upwards from 1.
+	if err := protocol.WriteRequest(conn, fetchVersion, correlation, clientID, req); err != nil {
+		return nil, err
+	}
+	var head [8]byte
+	if _, err := io.ReadFull(conn, head[:]); err != nil {
+		return nil, err
+	}
+	size := int(int32(be.Uint32(head[:]))) - 4
+	if size < 0 || size > maxReplyBytes || int32(be.Uint32(head[4:])) != correlation {
+		return nil, errors.New("the reply to a fetch has a bad header")
+	}
+	if err := conn.SetReadDeadline(time.Now().Add(requestTimeout + transferTime(size))); err != nil {
+		return nil, err
+	}
+	body := make([]byte, size)
+	_, err := io.ReadFull(conn, body)
+	return body, err
+}
+
+// decodeFetch fills in the results that a version 11 reply covers.
+func (c *Cluster) decodeFetch(body []byte, results []fetched, budget int) error {
+	r := cursor{data: body}
+	r.take(4) // throttle time
+	if err := codeError(int16(r.int(2)), ""); err != nil {
+		return err
+	}
+	r.take(4) // session
+	for topics := r.int(4); topics > 0 && !r.short; topics-- {
+		topic, known := c.topicNamed(string(r.take(int(r.int(2)))))
+		for partitions := r.int(4); partitions > 0 && !r.short; partitions-- {
+			p := Partition{topic, int(r.int(4))}
+			code, end := int16(r.int(2)), r.int(8)
+			r.take(8) // last stable offset
+			start := r.int(8)
+			r.take(16 * int(r.int(4))) // aborted transactions
+			r.take(4)                  // preferred replica
+			records := r.take(int(r.int(4)))
+
+			i := slices.IndexFunc(results, func(f fetched) bool { return f.Partition == p })
+			if !known || i < 0 {
+				continue
+			}
+			f := &results[i]
+			if f.err = codeError(code, ""); f.err == nil {
+				f.Start, f.End = start, end
+				f.damage = f.decode(records, budget)
+				f.End = max(f.End, f.Next) // A new leader's end lags for a moment.
+			}
+		}
+	}
+	if r.short {
+		return errors.New("the reply to a fetch is cut short")
+	}
+	return nil
+}

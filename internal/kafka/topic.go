@@ -1,0 +1,136 @@
+package kafka
+
+import (
+	"fmt"
+	"time"
+)
+
+// Topic is one of Kanca's topics.
+type Topic int
+
+// Subscriptions and Rejections have one partition; the others have Config.Partitions.
+const (
+	Events Topic = iota
+	Progress
+	Subscriptions
+	DeadLetters
+	Rejections
+	topicCount
+)
+
+// String returns the topic's name without the prefix.
+func (t Topic) String() string {
+	if t < 0 || t >= topicCount {
+		return fmt.Sprintf("topic(%d)", int(t))
+	}
+	return [...]string{"events", "progress", "subscriptions", "dead-letters", "rejections"}[t]
+}
+
+// Partition is one log of a topic.
+type Partition struct {
+	Topic  Topic
+	Number int
+}
+
+func (p Partition) String() string { return fmt.Sprintf("%s/%d", p.Topic, p.Number) }
+
+// topicSet has one bit for each topic.
+type topicSet uint32
+
+func setOf(topics ...Topic) (s topicSet) {
+	for _, t := range topics {
+		s |= 1 << t
+	}
+	return s
+}
+
+func (s topicSet) has(other topicSet) bool { return s&other == other }
+
+func (s topicSet) list() (topics []Topic) {
+	for t := range topicCount {
+		if s.has(setOf(t)) {
+			topics = append(topics, t)
+		}
+	}
+	return topics
+}
+
+const (
+	// smallRecordBytes fits Kafka's default limit on a batch.
+	smallRecordBytes = 1_000_000
+	// deadLetterExtraBytes is the room for a dead event's errors.
+	deadLetterExtraBytes = 256 << 10
+	// framingBytes is more than a batch adds to a single record.
+	framingBytes = 1024
+)
+
+// TopicName returns the topic's name in Kafka.
+func (c *Cluster) TopicName(t Topic) string { return c.names[t] }
+
+// MaxRecordBytes returns the largest key plus value that Write takes for t.
+func (c *Cluster) MaxRecordBytes(t Topic) int {
+	switch t {
+	case Events, Rejections:
+		return c.cfg.MaxEventBytes
+	case DeadLetters:
+		return c.cfg.MaxEventBytes + deadLetterExtraBytes
+	default:
+		return smallRecordBytes
+	}
+}
+
+// forever is the retention of a topic that never drops a record.
+const forever = -time.Millisecond
+
+// Retention returns the least time for which t keeps a record. It is negative
+// for a topic that is kept for ever.
+func (c *Cluster) Retention(t Topic) time.Duration {
+	events := c.cfg.Retention + c.cfg.DedupWindow
+	switch t {
+	case Events:
+		return events
+	case Progress:
+		// An outcome must outlive whatever it is about.
+		longest := max(events, c.cfg.DeadLetterRetention)
+		return longest + min(day, longest/10)
+	case DeadLetters:
+		return c.cfg.DeadLetterRetention
+	case Rejections:
+		return c.cfg.RejectionRetention
+	default:
+		return forever
+	}
+}
+
+func (c *Cluster) partitionCount(t Topic) int {
+	if t == Subscriptions || t == Rejections {
+		return 1
+	}
+	return c.cfg.Partitions
+}
+
+func (c *Cluster) partitionsOf(topics ...Topic) (all []Partition) {
+	for _, t := range setOf(topics...).list() {
+		for n := range c.partitionCount(t) {
+			all = append(all, Partition{t, n})
+		}
+	}
+	return all
+}
+
+func (c *Cluster) checkPartition(p Partition) error {
+	if p.Topic < 0 || p.Topic >= topicCount || p.Number < 0 || p.Number >= c.partitionCount(p.Topic) {
+		return fmt.Errorf("kafka: there is no partition %s", p)
+	}
+	return nil
+}
+
+// topicNamed is the reverse of TopicName.
+func (c *Cluster) topicNamed(name string) (Topic, bool) {
+	for t := range topicCount {
+		if c.names[t] == name {
+			return t, true
+		}
+	}
+	return 0, false
+}
