@@ -1,0 +1,23 @@
+"""Consume webhook events from a Kanca server.
+
+Make a `Client`, then give `Client.receive` a subscription and a handler. Delivery is at least
+once; `kanca.inbox` makes a handler's SQL take effect exactly once. The generated messages and
+stubs are in `kanca.v1`.
+"""
+
+from kanca._client import TLS, Client
+from kanca._delivery import Delivery, Handler, Outcome
+from kanca._errors import CallError, DrainIncompleteError, KancaError, PermanentError, RetryError
+
+__all__ = [
+    "TLS",
+    "CallError",
+    "Client",
+    "Delivery",
+    "DrainIncompleteError",
+    "Handler",
+    "KancaError",
+    "Outcome",
+    "PermanentError",
+    "RetryError",
+]
