@@ -45,6 +45,9 @@ type Config struct {
 
 	// MaxEventBytes bounds the key plus value of an event record; 1,000,000.
 	MaxEventBytes int
+	// MinEventBytes is the least that EnsureTopics settles for when a topic cannot
+	// be made to take MaxEventBytes; the same as MaxEventBytes.
+	MinEventBytes int
 	// MaxQueueBytes bounds what waits to be written; 64 MiB.
 	MaxQueueBytes int
 
@@ -73,6 +76,7 @@ func (cfg Config) withDefaults() Config {
 	cfg.Prefix = cmp.Or(cfg.Prefix, "kanca")
 	cfg.Partitions = cmp.Or(cfg.Partitions, 16)
 	cfg.MaxEventBytes = cmp.Or(cfg.MaxEventBytes, smallRecordBytes)
+	cfg.MinEventBytes = min(cmp.Or(cfg.MinEventBytes, cfg.MaxEventBytes), cfg.MaxEventBytes)
 	cfg.MaxQueueBytes = cmp.Or(cfg.MaxQueueBytes, 64<<20)
 	cfg.Retention = cmp.Or(cfg.Retention, 14*day)
 	cfg.DeadLetterRetention = cmp.Or(cfg.DeadLetterRetention, 30*day)
@@ -91,6 +95,7 @@ type Cluster struct {
 	pool     *pool
 	router   *router
 	writer   *writer
+	takes    [topicCount]atomic.Int64 // the largest record, as EnsureTopics found; 0 if unknown
 	identity atomic.Pointer[string]
 	warnings rate.Sometimes
 

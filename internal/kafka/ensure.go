@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	kafkago "github.com/segmentio/kafka-go"
@@ -120,28 +118,50 @@ func (c *Cluster) checkTopic(ctx context.Context, t Topic, found topicRoutes) er
 		return fmt.Errorf("read its settings: %w", err)
 	}
 	faults := c.faultsIn(t, have, found.replicas)
-	if len(faults) == 0 {
+	refusal := c.raise(ctx, t, have, faults)
+	if refusal != nil && Transient(refusal) {
+		return fmt.Errorf("raise its limits: %w", refusal)
+	}
+	takes := max(0, have.number(maxMessageBytes)-framingBytes)
+	c.takes[t].Store(takes)
+	needed, _ := c.recordBytes(t)
+
+	mend := settings{}
+	var reasons []string
+	for _, f := range c.faultsIn(t, have, found.replicas) {
+		if f.name == maxMessageBytes && takes >= int64(needed) {
+			c.cfg.Logger.Info("a Kafka topic limits the size of records", "topic", c.names[t], "max_bytes", takes,
+				"to_raise", c.alterCommand(t, settings{f.name: f.want}))
+			continue
+		}
+		mend[f.name] = f.want
+		reasons = append(reasons, fmt.Sprintf("%s is %s, %s", f.name, have[f.name], f.harm))
+	}
+	if len(mend) == 0 {
 		c.noteLongerRetention(t, have)
 		return nil
 	}
-	mend, raisable := settings{}, c.cfg.CreateTopics
-	var reasons []string
-	for _, f := range faults {
-		mend[f.name] = f.want
-		raisable = raisable && f.raisable
-		reasons = append(reasons, fmt.Sprintf("%s is %s, %s", f.name, have[f.name], f.harm))
-	}
-	if raisable {
-		if err = c.alter(ctx, t, mend); err == nil {
-			c.cfg.Logger.Info("raised a Kafka topic's limits to fit the config", "topic", c.names[t], "settings", mend.join(","))
-			return nil
-		}
-		if Transient(err) {
-			return fmt.Errorf("raise its limits: %w", err)
-		}
-		reasons = append(reasons, fmt.Sprintf("raising that failed (%v)", err))
+	if refusal != nil {
+		reasons = append(reasons, fmt.Sprintf("changing that was refused (%v)", refusal))
 	}
 	return unfit{fmt.Errorf("%s. Run:\n  %s", strings.Join(reasons, "; "), c.alterCommand(t, mend))}
+}
+
+// raise mends the faults that come from a config that has grown, if it may, and updates have.
+func (c *Cluster) raise(ctx context.Context, t Topic, have settings, faults []fault) (refusal error) {
+	for _, f := range faults {
+		if !f.raisable || !c.cfg.CreateTopics {
+			continue
+		}
+		if err := c.alter(ctx, t, f.name, f.want); err != nil {
+			refusal = err
+			continue
+		}
+		c.cfg.Logger.Info("raised a Kafka topic's limit to fit the config",
+			"topic", c.names[t], "setting", f.name, "from", have[f.name], "to", f.want)
+		have[f.name] = f.want
+	}
+	return refusal
 }
 
 // noteLongerRetention tells an operator who shortened retention that the data is still kept.
@@ -179,12 +199,12 @@ func (c *Cluster) describe(ctx context.Context, t Topic) (settings, error) {
 	return have, err
 }
 
-func (c *Cluster) alter(ctx context.Context, t Topic, s settings) error {
-	resource := incrementalalterconfigs.RequestResource{ResourceType: topicResource, ResourceName: c.names[t]}
-	for _, name := range slices.Sorted(maps.Keys(s)) {
-		resource.Configs = append(resource.Configs, incrementalalterconfigs.RequestConfig{Name: name, Value: s[name]})
-	}
-	req := &incrementalalterconfigs.Request{Resources: []incrementalalterconfigs.RequestResource{resource}}
+func (c *Cluster) alter(ctx context.Context, t Topic, name, value string) error {
+	req := &incrementalalterconfigs.Request{Resources: []incrementalalterconfigs.RequestResource{{
+		ResourceType: topicResource,
+		ResourceName: c.names[t],
+		Configs:      []incrementalalterconfigs.RequestConfig{{Name: name, Value: value}},
+	}}}
 	return c.retry(ctx, func() error {
 		reply, err := call[*incrementalalterconfigs.Response](ctx, c.pool, c.router.current.Load().controller, requestTimeout, req)
 		if err != nil {

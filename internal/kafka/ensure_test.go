@@ -182,3 +182,19 @@ func TestOpenRefusesABadConfig(t *testing.T) {
 		wantError(t, err, want)
 	}
 }
+
+func TestASmallerTopicLimitIsUsedWhereTheConfigAllows(t *testing.T) {
+	t.Parallel()
+	b := kafkatest.Embedded(t)
+	b.Open(t) // takes 1,000,000 bytes
+	cfg := b.Config()
+	cfg.CreateTopics, cfg.MaxEventBytes, cfg.MinEventBytes = false, 8<<20, 1_000_001
+	wantUnfit(t, cfg, "max.message.bytes is 1001024")
+
+	cfg.MinEventBytes = 1
+	c := open(t, cfg)
+	check(t, c.EnsureTopics(testContext(t), kafkatest.Topics...))
+	if got := c.MaxRecordBytes(kafka.Events); got != 1_000_000 {
+		t.Errorf("got a limit of %d bytes, want the topic's", got)
+	}
+}

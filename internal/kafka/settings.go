@@ -41,9 +41,10 @@ func (s settings) join(separator string) string {
 
 // settingsFor returns what t is created with.
 func (c *Cluster) settingsFor(t Topic, replicas int) settings {
+	_, recordBytes := c.recordBytes(t)
 	s := settings{
 		cleanupPolicy:   "delete",
-		maxMessageBytes: strconv.Itoa(c.MaxRecordBytes(t) + framingBytes),
+		maxMessageBytes: strconv.Itoa(recordBytes + framingBytes),
 		minInSync:       strconv.Itoa(min(2, replicas)),
 		retentionBytes:  "-1",
 		retentionMs:     strconv.FormatInt(c.Retention(t).Milliseconds(), 10),
@@ -84,6 +85,6 @@ func (c *Cluster) faultsIn(t Topic, have settings, replicas int) (faults []fault
 	check(retentionMs, below(retentionMs) || c.Retention(t) == forever && have.number(retentionMs) >= 0, true,
 		"so records would be deleted while they are still needed")
 	check(maxMessageBytes, below(maxMessageBytes), true,
-		"which is too small for the largest record that the config allows")
+		"which is too small for the largest record that it may have to hold")
 	return faults
 }

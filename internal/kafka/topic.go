@@ -68,14 +68,28 @@ const (
 func (c *Cluster) TopicName(t Topic) string { return c.names[t] }
 
 // MaxRecordBytes returns the largest key plus value that Write takes for t.
+// EnsureTopics may lower it, as far as Config.MinEventBytes allows.
 func (c *Cluster) MaxRecordBytes(t Topic) int {
+	_, wanted := c.recordBytes(t)
+	takes := int(c.takes[t].Load())
+	if takes > 0 && (takes < wanted || t == DeadLetters) { // An event may predate today's limit.
+		return takes
+	}
+	return wanted
+}
+
+// recordBytes returns the size of record that t must take, and the size that it should.
+func (c *Cluster) recordBytes(t Topic) (needed, wanted int) {
 	switch t {
-	case Events, Rejections:
-		return c.cfg.MaxEventBytes
+	case Events:
+		return c.cfg.MinEventBytes, c.cfg.MaxEventBytes
+	case Rejections:
+		return min(c.cfg.MinEventBytes, smallRecordBytes), max(c.cfg.MaxEventBytes, smallRecordBytes)
 	case DeadLetters:
-		return c.cfg.MaxEventBytes + deadLetterExtraBytes
+		size := c.MaxRecordBytes(Events) + deadLetterExtraBytes
+		return size, size
 	default:
-		return smallRecordBytes
+		return smallRecordBytes, smallRecordBytes
 	}
 }
 
