@@ -1,0 +1,71 @@
+package remote
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+)
+
+func eventsCommand() *cobra.Command {
+	req := &kancav1.ListEventsRequest{}
+	var limit int
+	cmd := &cobra.Command{
+		Use:   "events",
+		Short: "Search stored events",
+		Long: `Search stored events, newest first. Duplicates are left out. With --resource, print that
+resource's timeline, in the order of delivery.
+
+TIME is ` + timeForms + `.`,
+		Example: `  kanca events --source stripe --type invoice.paid --since 2h
+  kanca events --resource order/1042 --subscription billing
+  kanca events --state retrying
+  kanca events show evt_1NG8Du2eZvKYlo2C`,
+		Args: noArgs,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&req.Source, "source", "", "only events of the source with this `NAME`")
+	flags.StringVar(&req.Type, "type", "", "only events of exactly this `TYPE`")
+	flags.StringVar(&req.ResourceId, "resource", "", "the timeline of the resource with this `ID`")
+	flags.Var(moment(&req.Since), "since", "only events received at or after this time")
+	flags.Var(moment(&req.Until), "until", "only events received before this time")
+	flags.StringVar(&req.Subscription, "subscription", "", "add each event's state in the subscription with this `NAME`")
+	flags.Var(choice(&req.State, "STATE"), "state", "only events in this state: "+choices[kancav1.EventState]())
+	addLimitFlag(cmd, &limit, 50)
+
+	a := newApp(cmd)
+	cmd.AddCommand(showEventCommand(a), payloadCommand(a))
+	return a.bind(cmd, func(ctx context.Context, s *session, _ []string) error {
+		return listEvents(ctx, s, req, limit)
+	})
+}
+
+func listEvents(ctx context.Context, s *session, req *kancav1.ListEventsRequest, limit int) error {
+	if req.Since != nil && req.Until != nil && !req.Since.AsTime().Before(req.Until.AsTime()) {
+		return errors.New("--since must be earlier than --until")
+	}
+	withState := req.Subscription != "" || req.State != kancav1.EventState_EVENT_STATE_UNSPECIFIED
+	header := []any{"RECEIVED", "ID", "SOURCE", "TYPE", "RESOURCE", "FRESHNESS", "PROVIDER'S ID"}
+	if withState {
+		header = append(header[:5], "SUBSCRIPTION", "STATE")
+	}
+	return listing[*kancav1.ListedEvent]{
+		limit: limit, noun: "event", header: header,
+		hint: "See what has come in with: kanca sources",
+		row: func(item *kancav1.ListedEvent) []any {
+			e, status := item.GetEvent(), item.GetStatus()
+			cells := []any{stamp(e.GetReceivedAt()), e.GetId(), e.GetSource(), e.GetType(), e.GetResourceId()}
+			if withState {
+				return append(cells, status.GetSubscription(), joined(", ", words(status.GetState()), stateDetail(status)))
+			}
+			return append(cells, words(e.GetFreshness()), e.GetProviderEventId())
+		},
+		page: func(size int32, token string) ([]*kancav1.ListedEvent, string, error) {
+			req.PageSize, req.PageToken = size, token
+			resp, err := s.operator.ListEvents(ctx, req)
+			return resp.GetEvents(), resp.GetNextPageToken(), err
+		},
+	}.print(s.output)
+}

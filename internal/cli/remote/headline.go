@@ -1,0 +1,32 @@
+package remote
+
+import (
+	"cmp"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+)
+
+// eventFacts is what an Event and an EventSummary share.
+type eventFacts interface {
+	GetId() string
+	GetSource() string
+	GetType() string
+	GetResourceId() string
+	GetReceivedAt() *timestamppb.Timestamp
+}
+
+// headline is an event on one line, for the commands that print events as they come.
+func headline(e eventFacts, remarks string) string {
+	return inert(joined("  ",
+		stamp(e.GetReceivedAt()), e.GetId(), e.GetSource(), cmp.Or(e.GetType(), "-"), cmp.Or(e.GetResourceId(), "-"),
+		when(remarks != "", "("+remarks+")"),
+	)) + "\n"
+}
+
+// doubts names the reasons not to take an event at face value.
+func doubts(freshness kancav1.Freshness, possibleReplay bool) string {
+	late := freshness == kancav1.Freshness_FRESHNESS_STALE || freshness == kancav1.Freshness_FRESHNESS_TIED
+	return joined(", ", when(late, words(freshness)), when(possibleReplay, "possible replay"))
+}

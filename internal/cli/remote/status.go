@@ -1,0 +1,137 @@
+package remote
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+)
+
+// shownCopies is how many of an event's copies its story lists; --json has them all.
+const shownCopies = 10
+
+func statusCommand() *cobra.Command {
+	req := &kancav1.GetEventStatusRequest{}
+	cmd := &cobra.Command{
+		Use:   "status ID",
+		Short: "Tell what became of one webhook",
+		Long: `Tell an event's whole story: how often it came, and its state, attempts and errors in each
+subscription. ID is Kanca's id for the event, or the provider's.`,
+		Example: `  kanca status evt_1NG8Du2eZvKYlo2C
+  kanca status 4711 --source paytr --json`,
+		Args: oneArg("an event, by Kanca's id or the provider's"),
+	}
+	cmd.Flags().StringVar(&req.Source, "source", "", "look for the provider's id only in the source with this `NAME`")
+	return newApp(cmd).bind(cmd, func(ctx context.Context, s *session, args []string) error {
+		req.Id = strings.TrimSpace(args[0])
+		resp, err := s.operator.GetEventStatus(ctx, req)
+		if err != nil {
+			return err
+		}
+		for i, event := range resp.GetEvents() {
+			if err := s.print(event, func() string { return when(i > 0, "\n") + story(event) }); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func story(status *kancav1.EventStatus) string {
+	event := status.GetEvent()
+	var facts table
+	facts.field("Event", event.GetId())
+	facts.field("Source", event.GetSource())
+	facts.field("Provider's id", event.GetProviderEventId())
+	facts.field("Type", event.GetType())
+	facts.field("Resource", event.GetResourceId())
+	facts.field("Occurred", stamp(event.GetOccurredAt()))
+	facts.field("Freshness", words(event.GetFreshness()))
+	facts.field("Warning", when(event.GetPossibleReplay(), "possible replay: the same signed bytes came earlier under another id"))
+	facts.field("Stored", fmt.Sprintf("%s, partition %d, offset %d", counted(event.GetPayloadSize(), "byte"), event.GetPartition(), event.GetOffset()))
+	facts.field("Received", arrivals(status.GetCopyCount()))
+	copies := status.GetCopies()
+	for _, c := range copies[:min(len(copies), shownCopies)] {
+		other := when(c.GetProviderEventId() != event.GetProviderEventId(), c.GetProviderEventId())
+		facts.row(" ", stampWithAge(c.GetReceivedAt())+labelled(" as ", other))
+	}
+	if more := status.GetCopyCount() - shownCopies; more > 0 {
+		facts.row(" ", fmt.Sprintf("and %d more", more))
+	}
+
+	text := facts.String()
+	if len(status.GetSubscriptions()) == 0 {
+		text += "\nNo subscription reads it. Create one with: kanca subscriptions create NAME\n"
+	}
+	for _, sub := range status.GetSubscriptions() {
+		text += "\n" + inert(sub.GetSubscription()+": "+joined(", ", words(sub.GetState()), stateDetail(sub))) + "\n"
+		steps := table{indent: "  "}
+		for _, step := range sub.GetHistory() {
+			steps.row(stamp(step.GetTime()), stepWords(step))
+		}
+		text += steps.String()
+	}
+	return text
+}
+
+func arrivals(copies int32) string {
+	if copies == 1 {
+		return "once"
+	}
+	return fmt.Sprintf("%d times, delivered as one event", copies)
+}
+
+var skipReasons = map[kancav1.SkipReason]string{
+	kancav1.SkipReason_SKIP_REASON_FILTERED:     "not selected by its sources or filter",
+	kancav1.SkipReason_SKIP_REASON_STALE:        "stale, and a newer event was acked",
+	kancav1.SkipReason_SKIP_REASON_BEFORE_START: "came before its starting point",
+	kancav1.SkipReason_SKIP_REASON_SEEK:         "an operator sought past it",
+	kancav1.SkipReason_SKIP_REASON_EXPIRED:      "expired unsettled",
+	kancav1.SkipReason_SKIP_REASON_DISCARDED:    "its dead letter was discarded",
+}
+
+// stateDetail says what an operator wants to know next about an event in this state.
+func stateDetail(d *kancav1.DeliveryStatus) string {
+	attempt := when(d.GetAttempts() > 0, fmt.Sprintf("attempt %d", d.GetAttempts()))
+	lastError := labelled("last error: ", d.GetLastError())
+	switch d.GetState() {
+	case kancav1.EventState_EVENT_STATE_PENDING:
+		return labelled("waiting behind ", d.GetWaitingBehind())
+	case kancav1.EventState_EVENT_STATE_RETRYING:
+		due := "due now"
+		if next := d.GetNextAttemptAt(); next != nil && next.AsTime().After(time.Now()) {
+			due = "due " + fromNow(next)
+		}
+		return joined(", ", labelled("after ", attempt), due, labelled("waiting behind ", d.GetWaitingBehind()), lastError)
+	case kancav1.EventState_EVENT_STATE_DEAD:
+		return joined(", ", labelled("after ", attempt), lastError)
+	case kancav1.EventState_EVENT_STATE_SKIPPED:
+		return skipReasons[d.GetSkipReason()]
+	default:
+		return joined(", ", attempt, labelled("consumer ", d.GetConsumer()))
+	}
+}
+
+func stepWords(step *kancav1.Step) string {
+	attempt := when(step.GetAttempt() > 0, fmt.Sprintf("attempt %d", step.GetAttempt()))
+	what := words(step.GetKind())
+	if step.GetFailure() != kancav1.Failure_FAILURE_UNSPECIFIED {
+		what = words(step.GetFailure())
+	}
+	return joined(" ",
+		attempt,
+		labelled("of a ", operatorCause(step.GetCause())),
+		what,
+		when(step.GetSkipReason() != kancav1.SkipReason_SKIP_REASON_UNSPECIFIED, "("+skipReasons[step.GetSkipReason()]+")"),
+		when(step.GetActor() != "", "["+step.GetActor()+"]"),
+	) + when(step.GetKind() == kancav1.StepKind_STEP_KIND_DEAD, ", set aside as a dead letter") + labelled(": ", step.GetError())
+}
+
+// operatorCause names the cause of a delivery that an operator asked for, and is otherwise empty.
+func operatorCause(c kancav1.DeliveryCause) string {
+	return when(c == kancav1.DeliveryCause_DELIVERY_CAUSE_REDRIVE || c == kancav1.DeliveryCause_DELIVERY_CAUSE_REPLAY, words(c))
+}
