@@ -27,7 +27,7 @@ type Kafka struct {
 // SASL is a login to Kafka.
 type SASL struct {
 	Mechanism string `yaml:"mechanism" required:"true" enum:"plain,scram-sha-256,scram-sha-512" doc:"SASL mechanism."`
-	Username  string `yaml:"username" required:"true" doc:"User name."`
+	Username  Secret `yaml:"username" required:"true" doc:"User name. Read from a file or variable, it can differ between edges and servers."`
 	Password  Secret `yaml:"password" required:"true" doc:"Password."`
 }
 
