@@ -1,0 +1,157 @@
+// Package dispatch does the I/O around the delivery rules. Each subscription that has a stream open
+// on this server has a runner: one loop around a delivery.Machine, and one member of the
+// subscription's Kafka group.
+package dispatch
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/server/internal/apierror"
+	"github.com/kanca-dev/kanca/server/internal/catalog"
+	"github.com/kanca-dev/kanca/server/internal/delivery"
+	"github.com/kanca-dev/kanca/server/internal/replica"
+)
+
+const (
+	// maxStreams bounds the streams of one subscription on one server.
+	maxStreams = 1000
+	// DrainTimeout is how long a stopping server waits for consumers to settle what they hold.
+	DrainTimeout = 20 * time.Second
+	// storeTimeout is how long a runner with no streams waits for Kafka to take its last outcomes.
+	storeTimeout = 5 * time.Second
+)
+
+var errShuttingDown = apierror.New(kancav1.ErrorReason_ERROR_REASON_SHUTTING_DOWN, "the server is stopping; connect again")
+
+// Hub starts and stops the runners. It is safe for concurrent use.
+type Hub struct {
+	replica *replica.Replica
+	name    string
+	// ctx ends the runners at once, with its cause as their streams' error.
+	ctx     context.Context
+	abort   context.CancelCauseFunc
+	running sync.WaitGroup
+
+	mu       sync.Mutex
+	runners  map[uint64]*runner // by uid; the last, which may be leaving
+	lastID   delivery.StreamID
+	draining bool
+}
+
+// NewHub returns a hub for the server of the given name.
+func NewHub(r *replica.Replica, name string) *Hub {
+	h := &Hub{replica: r, name: name, runners: map[uint64]*runner{}}
+	h.ctx, h.abort = context.WithCancelCause(context.Background())
+	return h
+}
+
+// Open adds a stream to a subscription. The caller must then Serve it.
+func (h *Hub) Open(s *catalog.Subscription, limits delivery.Stream) (*Stream, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.draining {
+		return nil, errShuttingDown
+	}
+	r := h.runners[s.GetUid()]
+	if r == nil || r.leaving {
+		previous := r
+		r = newRunner(h, s)
+		h.runners[s.GetUid()] = r
+		h.running.Go(func() { r.run(previous) })
+	}
+	if r.members >= maxStreams {
+		return nil, apierror.New(kancav1.ErrorReason_ERROR_REASON_LIMIT_REACHED,
+			"subscription %s already has %d streams on this server", s.GetName(), maxStreams)
+	}
+	r.members++
+	h.lastID++
+	limits.ID = h.lastID
+	return newStream(r, limits), nil
+}
+
+// leave reports whether a runner may stop: no stream is on its way to it, or force is set.
+func (h *Hub) leave(r *runner, force bool) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	r.leaving = force || r.members == 0
+	return r.leaving
+}
+
+func (h *Hub) streamEnded(r *runner) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	r.members--
+}
+
+func (h *Hub) remove(r *runner) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.runners[r.uid] == r {
+		delete(h.runners, r.uid)
+	}
+}
+
+func (h *Hub) isDraining() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.draining
+}
+
+// EventsAdded wakes every runner.
+func (h *Hub) EventsAdded() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, r := range h.runners {
+		r.poke()
+	}
+}
+
+// Revised has a subscription's runner look at the catalog again.
+func (h *Hub) Revised(s *catalog.Subscription) {
+	if s.GetDeleted() {
+		h.replica.Metrics.Forget(s.GetName())
+	}
+	if r := h.runner(s); r != nil {
+		r.poke()
+	}
+}
+
+func (h *Hub) runner(s *catalog.Subscription) *runner {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.runners[s.GetUid()]
+}
+
+// Leases lists the events of a subscription that this server has in flight.
+func (h *Hub) Leases(s *catalog.Subscription) (leases []delivery.Lease) {
+	if r := h.runner(s); r != nil {
+		r.book.Lock()
+		defer r.book.Unlock()
+		return r.machine.Leases()
+	}
+	return nil
+}
+
+// Drain stops new deliveries, waits for those in flight to be settled and stored, ends the streams
+// and leaves the groups. It takes at most DrainTimeout and a few seconds.
+func (h *Hub) Drain() {
+	h.mu.Lock()
+	h.draining = true
+	h.mu.Unlock()
+	h.EventsAdded()
+	timer := time.AfterFunc(DrainTimeout+storeTimeout, func() { h.abort(errShuttingDown) })
+	defer timer.Stop()
+	h.running.Wait()
+}
+
+// Stop ends every stream with an error at once, and returns when the runners have left their groups.
+func (h *Hub) Stop(cause error) {
+	h.mu.Lock()
+	h.draining = true
+	h.mu.Unlock()
+	h.abort(cause)
+	h.running.Wait()
+}

@@ -1,0 +1,127 @@
+package index
+
+import (
+	"encoding/binary"
+
+	"github.com/kanca-dev/kanca/internal/record"
+)
+
+// layoutVersion names the layout of the keys and values below. An index with another is rebuilt,
+// so the layout may change freely.
+const layoutVersion = "1"
+
+// Each key starts with its table. In the comments, p is a partition, o an events offset and at a
+// progress offset; a ledger is a subscription's uid and a partition.
+const (
+	tableIdentity = 'A' // -> layout version and the topics' identity
+	tablePosition = 'B' // topic, p -> where reading resumes
+
+	tableEntry    = 'e' // p, o -> Entry
+	tableID       = 'i' // event id, p -> sighting
+	tableAlias    = 'j' // alias key, p -> sighting
+	tableObject   = 'k' // object, p -> the newest marks, and for a resource its last event
+	tableCopy     = 'c' // p, first o, later o -> nothing: the duplicates
+	tableRepeat   = 'd' // event id, p, o -> nothing: an event whose id came again after the window
+	tableResource = 'r' // resource, o -> p
+	tableSource   = 's' // source, received, p, o -> nothing
+	tableType     = 't' // hash of type, received, p, o -> nothing
+	tableTraffic  = 'm' // minute, source -> events, duplicates
+
+	tableRejection      = 'n' // received, record id, number -> Rejection
+	tableRejectionCount = 'o' // minute, source, reason -> count
+	tableRejectionSeen  = 'p' // time, record id -> nothing
+
+	tableTally      = 'L' // ledger -> Tally
+	tableSettled    = 'M' // ledger, highest o, at -> offsets
+	tableStep       = 'N' // ledger, o, at -> Step
+	tableWait       = 'O' // ledger, o -> Wait
+	tableTimer      = 'P' // ledger, due, o -> nothing
+	tableExtra      = 'Q' // ledger, resource, o -> nothing
+	tableLetter     = 'R' // ledger, o -> the DEAD Outcome
+	tableLetterList = 'S' // uid, time of death, p, o -> nothing
+	tableLetterID   = 'T' // uid, event id, p, o -> nothing
+	tableExpired    = 'U' // ledger, to -> from
+	tableCommand    = 'V' // ledger, command id -> at
+)
+
+// subscriptionTables are those whose keys go on with a uid.
+var subscriptionTables = []byte{
+	tableTally, tableSettled, tableStep, tableWait, tableTimer, tableExtra,
+	tableLetter, tableLetterList, tableLetterID, tableExpired, tableCommand,
+}
+
+// key builds a key whose bytes sort as its parts do. Numbers are never negative.
+type key []byte
+
+func newKey(table byte) key { return append(make(key, 0, 48), table) }
+
+func (k key) partition(p int) key    { return binary.BigEndian.AppendUint16(k, uint16(p)) }
+func (k key) number(n int64) key     { return k.id(uint64(max(n, 0))) }
+func (k key) id(n uint64) key        { return binary.BigEndian.AppendUint64(k, n) }
+func (k key) hash(h record.Hash) key { return append(k, h[:]...) }
+func (k key) name(s string) key      { return append(append(k, s...), 0) }
+func (k key) place(p Place) key      { return k.partition(p.Partition).number(p.Offset) }
+
+// then returns a prefix that can be extended without changing k or its other extensions.
+func (k key) then() key { return append(make(key, 0, len(k)+32), k...) }
+
+// end is the first key after all that start with k.
+func (k key) end() key {
+	end := k.then()
+	for i := len(end) - 1; i >= 0; i-- {
+		if end[i]++; end[i] != 0 {
+			return end[:i+1]
+		}
+	}
+	return nil
+}
+
+const placeSize = 10
+
+// lastNumber reads the number that a key ends with.
+func lastNumber(k []byte) int64 { return int64(binary.BigEndian.Uint64(k[len(k)-8:])) }
+
+// lastPlace reads the place that a key ends with.
+func lastPlace(k []byte) Place {
+	return Place{Partition: int(binary.BigEndian.Uint16(k[len(k)-placeSize:])), Offset: lastNumber(k)}
+}
+
+// value builds a value out of varints and strings.
+type value []byte
+
+func (v value) int(n int64) value        { return binary.AppendVarint(v, n) }
+func (v value) hash(h record.Hash) value { return append(v, h[:]...) }
+func (v value) string(s string) value    { return append(v.int(int64(len(s))), s...) }
+
+func (v value) bool(b bool) value {
+	if b {
+		return v.int(1)
+	}
+	return v.int(0)
+}
+
+// reader takes a value apart. Pebble has checked the bytes, so it only avoids panics.
+type reader []byte
+
+func (r *reader) int() int64 {
+	n, size := binary.Varint(*r)
+	if size <= 0 {
+		size = len(*r)
+	}
+	*r = (*r)[size:]
+	return n
+}
+
+func (r *reader) bool() bool { return r.int() != 0 }
+
+func (r *reader) hash() (h record.Hash) {
+	*r = (*r)[copy(h[:], *r):]
+	return h
+}
+
+func (r *reader) string() string {
+	size := min(max(r.int(), 0), int64(len(*r)))
+	s := string((*r)[:size])
+	*r = (*r)[size:]
+	return s
+}

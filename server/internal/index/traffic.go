@@ -1,0 +1,58 @@
+package index
+
+import (
+	"bytes"
+	"encoding/binary"
+	"iter"
+	"time"
+
+	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+)
+
+// Traffic counts what one source brought in one minute: events and duplicates, or else rejections
+// for one reason.
+type Traffic struct {
+	Minute                         time.Time
+	Source                         string
+	Events, Duplicates, Rejections int64
+	Reason                         kancav1.RejectionReason
+}
+
+type trafficKey struct {
+	minute int64
+	source string
+}
+
+func (e *Entry) trafficKey() trafficKey {
+	return trafficKey{e.Received / int64(time.Minute), e.Source}
+}
+
+func minuteOf(t time.Time) int64 { return t.Unix() / 60 }
+
+func (a *eventAdder) saveTraffic() {
+	for at, t := range a.traffic {
+		k := newKey(tableTraffic).number(at.minute).name(at.source)
+		a.index.get(a.index.db, k, func(r reader) { t.Events, t.Duplicates = t.Events+r.int(), t.Duplicates+r.int() })
+		a.set(k, value{}.int(t.Events).int(t.Duplicates))
+	}
+}
+
+// Traffic yields the counts from the minute of a given time on: all of events, then all of rejections.
+func (x *Index) Traffic(since time.Time) iter.Seq[Traffic] {
+	return func(yield func(Traffic) bool) {
+		for _, table := range []byte{tableTraffic, tableRejectionCount} {
+			for k, r := range x.scan(x.db, newKey(table).number(minuteOf(since)), newKey(table).end()) {
+				source, _, _ := bytes.Cut(k[9:], []byte{0})
+				t := Traffic{Minute: time.Unix(int64(binary.BigEndian.Uint64(k[1:]))*60, 0), Source: string(source)}
+				if table == tableTraffic {
+					t.Events, t.Duplicates = r.int(), r.int()
+				} else {
+					t.Reason, t.Rejections = kancav1.RejectionReason(lastNumber(k)), r.int()
+				}
+				if !yield(t) {
+					return
+				}
+			}
+		}
+	}
+}

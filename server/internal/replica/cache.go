@@ -1,0 +1,51 @@
+package replica
+
+import (
+	"sync"
+
+	"github.com/kanca-dev/kanca/internal/kafka"
+	"github.com/kanca-dev/kanca/server/internal/index"
+)
+
+const (
+	cacheBytes = 24 << 20
+	// recordOverhead is about what the cache spends on a record besides its bytes.
+	recordOverhead = 160
+)
+
+// cache holds records of the events topic. They leave in the order they came, since those of one
+// fetch share their memory.
+type cache struct {
+	mu      sync.RWMutex
+	records map[index.Place][]byte
+	order   []index.Place
+	bytes   int
+}
+
+func newCache() *cache { return &cache{records: map[index.Place][]byte{}} }
+
+// add keeps a batch's records, and returns their size.
+func (c *cache) add(batch kafka.Batch) (size int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, r := range batch.Records {
+		size += len(r.Value)
+		at := index.Place{Partition: batch.Partition.Number, Offset: r.Offset}
+		if _, ok := c.records[at]; !ok {
+			c.records[at], c.order = r.Value, append(c.order, at)
+			c.bytes += len(r.Value) + recordOverhead
+		}
+	}
+	for c.bytes > cacheBytes {
+		c.bytes -= len(c.records[c.order[0]]) + recordOverhead
+		delete(c.records, c.order[0])
+		c.order = c.order[1:]
+	}
+	return size
+}
+
+func (c *cache) get(at index.Place) []byte {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.records[at]
+}
