@@ -1,0 +1,64 @@
+# `make check` is the gate that CI runs. Each part of the project adds its own
+# targets in mk/*.mk, and joins the gate with `CHECKS += target`.
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.DEFAULT_GOAL := help
+.NOTPARALLEL:
+
+# The tools are pinned apart from the main module, so that its users do not inherit them.
+BUF ?= go tool -modfile=$(CURDIR)/tools/go.mod buf
+GOLANGCI_LINT ?= go tool -modfile=$(CURDIR)/tools/lint/go.mod golangci-lint
+
+BASELINE := proto/baseline.binpb
+GENERATED := gen internal/gen
+RACE_PACKAGES ?= ./internal/kafka ./internal/embedded ./edge ./server/... ./clients/go
+CHECKS := check-format check-tidy check-generated lint test test-race
+
+include $(wildcard mk/*.mk)
+
+.PHONY: help build generate baseline format lint test test-race check check-format check-tidy check-generated
+
+help: ## List the targets
+	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/kanca
+	go build -o bin/kanca ./cmd/kanca
+
+generate: ## Generate Go code from proto/
+	$(BUF) generate
+
+baseline: ## Make today's API and stored format the ones that later changes must not break
+	$(BUF) build --exclude-source-info --output $(BASELINE)
+
+format: ## Format Go and proto files
+	gofmt -w $$(git ls-files '*.go')
+	$(BUF) format --write
+
+lint: ## Lint Go and proto files, and look for breaking changes
+	$(BUF) lint
+	$(BUF) breaking --against $(BASELINE)
+	go vet ./...
+	$(GOLANGCI_LINT) run ./...
+
+test: ## Run the tests; those for Apache Kafka need: eval "$(scripts/kafka start)"
+	go test ./...
+
+test-race: ## Run the concurrent packages under the race detector, on the embedded broker
+	CI= KANCA_TEST_KAFKA= go test -race $(RACE_PACKAGES)
+
+check: $(CHECKS) ## Run everything that CI runs
+
+check-format:
+	gofmt -d $$(git ls-files '*.go')
+	$(BUF) format --diff --exit-code
+
+check-tidy:
+	for module in $$(git ls-files go.mod '*/go.mod'); do go -C "$$(dirname "$$module")" mod tidy -diff; done
+
+check-generated:
+	fresh=$$(mktemp -d); trap 'rm -r "$$fresh"' EXIT; \
+	$(BUF) generate --output "$$fresh"; \
+	for folder in $(GENERATED); do \
+		diff -ru "$$folder" "$$fresh/$$folder" || { echo "$$folder is out of date; run: make generate" >&2; exit 1; }; \
+	done
