@@ -1,7 +1,7 @@
 // Package embedded runs a Kafka broker inside the process, for one machine with
 // nothing else installed. It is franz-go's kfake on disk, with what that lacks
-// for real use: a lock on the folder, retention, a size cap, and offsets that
-// survive a restart.
+// for real use: a lock on the folder, checked fsyncs, retention, a size cap, and
+// offsets that survive a restart.
 package embedded
 
 import (
@@ -44,17 +44,18 @@ type Broker struct {
 	lock     *flock.Flock
 	listener listener
 	fake     *kfake.Cluster
+	syncer   *syncer
 	size     atomic.Int64
 
-	level level      // as last logged
-	ends  endOffsets // as last saved
+	level  level // as last logged
+	starts startOffsets
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
 
 // Start opens the folder and serves it until Close.
-func Start(cfg Config) (_ *Broker, err error) {
+func Start(cfg Config) (*Broker, error) {
 	if cfg.Dir == "" {
 		return nil, errors.New("embedded broker: no folder given")
 	}
@@ -81,7 +82,7 @@ func (b *Broker) open() (err error) {
 	} else if !locked {
 		return fmt.Errorf("another process is using %s; stop it, or choose another data_dir", b.cfg.Dir)
 	}
-	if b.ends, err = restoreEnds(b.cfg.Dir); err != nil {
+	if b.starts, err = restoreStarts(b.cfg.Dir); err != nil {
 		return err
 	}
 	if b.listener, err = listen(b.cfg.Listen); err != nil {
@@ -89,17 +90,26 @@ func (b *Broker) open() (err error) {
 	}
 	// Space comes back a segment at a time, and every partition has one that is partly spent.
 	segmentBytes := min(max(b.cfg.MaxBytes/256, 4<<10), 16<<20)
-	options := []kfake.Opt{
+	b.syncer = newSyncer(b.cfg.Dir, b.cfg.Logger)
+	if !b.cfg.NoFsync {
+		b.listener = syncedListener{b.listener, b.syncer}
+	}
+	b.fake, err = kfake.NewCluster( // On failure it closes the listener.
 		kfake.NumBrokers(1),
 		kfake.DataDir(b.cfg.Dir),
 		kfake.ListenFn(func(_, _ string) (net.Listener, error) { return b.listener, nil }),
-		kfake.BrokerConfigs(map[string]string{"log.segment.bytes": strconv.FormatInt(segmentBytes, 10)}),
+		kfake.BrokerConfigs(map[string]string{
+			"log.segment.bytes":      strconv.FormatInt(segmentBytes, 10),
+			"log.cleaner.backoff.ms": "3000000000000", // never: see applyRetention
+		}),
 		kfake.WithLogger(&logger{to: b.cfg.Logger}),
+	)
+	if err != nil || b.cfg.NoFsync {
+		return err
 	}
-	if !b.cfg.NoFsync {
-		options = append(options, kfake.SyncWrites())
+	if err = b.syncer.watch(b.fake); err != nil {
+		b.fake.Close()
 	}
-	b.fake, err = kfake.NewCluster(options...) // On failure it closes the listener.
 	return err
 }
 
@@ -119,6 +129,7 @@ func (b *Broker) Fake() *kfake.Cluster { return b.fake }
 func (b *Broker) Close() error {
 	b.stop()
 	b.running.Wait()
+	b.syncer.close()
 	b.fake.Close()
 	return b.lock.Close()
 }

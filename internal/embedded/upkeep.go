@@ -29,7 +29,11 @@ func (b *Broker) Size() (used, limit int64) { return b.size.Load(), b.cfg.MaxByt
 // Full returns an error while the folder is at its cap. It is cheap enough to
 // call for every request. The broker itself refuses nothing, so that stored
 // events can still be acknowledged; it is for the edge to stop taking new ones.
+// After a failed fsync it returns that error, and the broker answers nobody.
 func (b *Broker) Full() error {
+	if err := b.syncer.failure(); err != nil {
+		return err
+	}
 	if used, limit := b.Size(); used >= limit {
 		return fmt.Errorf("%w (%d of %d bytes): %s", ErrFull, used, limit, wayOut)
 	}
@@ -50,15 +54,8 @@ func (b *Broker) keepUp(ctx context.Context) {
 }
 
 func (b *Broker) upkeep() {
-	// The ends are saved before the records that show them are deleted. On a
-	// full disk that fails, and only deleting can make the room to try again.
-	err := b.saveEnds()
-	b.fake.ApplyRetention()
-	if err != nil {
-		err = b.saveEnds()
-	}
-	if err != nil {
-		b.cfg.Logger.Error("embedded broker cannot save its offsets", "error", err)
+	if err := b.applyRetention(); err != nil && b.syncer.failure() == nil {
+		b.cfg.Logger.Error("embedded broker cannot delete expired records", "error", err)
 	}
 	b.measure()
 }

@@ -35,7 +35,11 @@ func (c *Cluster) EnsureTopics(ctx context.Context, topics ...Topic) error {
 		}
 	}
 	if len(problems) == 0 && set.has(setOf(Subscriptions)) {
-		return c.checkLayout(ctx)
+		err := c.checkLayout(ctx)
+		if errors.Is(err, errMayNotRecord) && !set.has(setOf(Progress)) {
+			return nil // An edge may be allowed only to read it. The first server records it.
+		}
+		return err
 	}
 	return errors.Join(problems...)
 }

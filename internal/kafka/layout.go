@@ -3,16 +3,21 @@ package kafka
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 
+	kafkago "github.com/segmentio/kafka-go"
 	"google.golang.org/protobuf/proto"
 
 	storedv1 "github.com/kanca-dev/kanca/internal/gen/kanca/stored/v1"
 	"github.com/kanca-dev/kanca/internal/record"
 )
 
+var errMayNotRecord = errors.New("kafka: cannot record the partition count")
+
 // Identity tells these topics from others of the same name, whether recreated
-// or on another cluster. It is empty until EnsureTopics has passed with Subscriptions.
+// or on another cluster. It is empty until EnsureTopics has passed with
+// Subscriptions and Progress.
 func (c *Cluster) Identity() string {
 	if id := c.identity.Load(); id != nil {
 		return *id
@@ -76,5 +81,8 @@ func (c *Cluster) writeLayout(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, retryFor)
 	defer cancel()
 	_, err = c.Write(ctx, Message{Partition: Partition{Topic: Subscriptions}, Value: value})
+	if errors.Is(err, kafkago.TopicAuthorizationFailed) {
+		return fmt.Errorf("%w: %w", errMayNotRecord, err)
+	}
 	return err
 }

@@ -21,6 +21,10 @@ const (
 	inflation = 8
 )
 
+// errInRange is transient. The embedded broker refuses a fetch at the end of a
+// log while it cannot write to a new segment.
+var errInRange = errors.New("the broker refused an offset that is within its log")
+
 // Record is a stored message. Key and Value are the caller's to keep, but they
 // share memory with the rest of their fetch: copy what is kept for long.
 type Record struct {
@@ -61,6 +65,9 @@ func (c *Cluster) Read(ctx context.Context, p Partition, offset int64, maxBytes 
 			return err
 		}
 		got = c.fetch(ctx, addr, fetchPlan{from: []position{{p, offset}}, partitionBytes: maxBytes, totalBytes: maxBytes})[0]
+		if errors.Is(got.err, errInRange) && offset == got.End {
+			return nil
+		}
 		return got.err
 	})
 	if err != nil {
@@ -115,10 +122,14 @@ func (c *Cluster) explainOutOfRange(ctx context.Context, addr string, b *Batch) 
 		return err
 	}
 	b.Start, b.End = bounds[b.Partition].Start, bounds[b.Partition].End
-	if b.Next < b.Start {
+	switch {
+	case b.Next < b.Start:
 		return ErrOutOfRange
+	case b.Next > b.End:
+		return ErrPastEnd
+	default:
+		return errInRange
 	}
-	return ErrPastEnd // So it was, even if the log has grown since.
 }
 
 func (c *Cluster) fetchOnce(ctx context.Context, addr string, plan fetchPlan) []fetched {

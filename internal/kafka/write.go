@@ -12,8 +12,7 @@ import (
 type Message struct {
 	Partition  Partition
 	Key, Value []byte
-	// Time is when the record's retention starts; zero means now. Keep it close
-	// to now: on the embedded broker an expired record takes all before it along.
+	// Time is when the record's retention starts; zero means now.
 	Time time.Time
 }
 

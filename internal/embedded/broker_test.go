@@ -1,0 +1,185 @@
+package embedded_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/kanca-dev/kanca/internal/embedded"
+	"github.com/kanca-dev/kanca/internal/kafka"
+	"github.com/kanca-dev/kanca/internal/kafkatest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var events0 = kafka.Partition{Topic: kafka.Events}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// start runs a broker that keeps events for an hour.
+func start(t *testing.T, cfg embedded.Config) (*embedded.Broker, *kafka.Cluster) {
+	t.Helper()
+	cfg.UpkeepInterval = 20 * time.Millisecond
+	b, err := embedded.Start(cfg)
+	check(t, err)
+	t.Cleanup(func() { check(t, b.Close()) })
+	return b, kafkatest.Broker{Brokers: []string{b.Addr()}, Prefix: "kanca"}.Open(t, func(cfg *kafka.Config) {
+		cfg.Dial, cfg.Retention = b.Dial, time.Hour
+	})
+}
+
+func write(t *testing.T, c *kafka.Cluster, value string, age time.Duration) int64 {
+	t.Helper()
+	offsets, err := c.Write(t.Context(), kafka.Message{Partition: events0, Value: []byte(value), Time: time.Now().Add(-age)})
+	check(t, err)
+	return offsets[0]
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("still waiting until %s", what)
+		}
+	}
+}
+
+func hasBounds(t *testing.T, c *kafka.Cluster, start, end int64) bool {
+	bounds, err := c.Bounds(t.Context(), kafka.Events)
+	check(t, err)
+	return bounds[events0] == kafka.Bounds{Start: start, End: end}
+}
+
+func segment(dir, name string) string {
+	return filepath.Join(dir, "partitions", "kanca.events-0", name)
+}
+
+func TestTheFolderIsLockedAndReopensWhole(t *testing.T) {
+	cfg := embedded.Config{Dir: t.TempDir()}
+	b, c := start(t, cfg)
+	write(t, c, "kept", 0)
+	if _, err := embedded.Start(cfg); err == nil || !strings.Contains(err.Error(), "another process is using") {
+		t.Fatalf("got %v, want the folder to be locked", err)
+	}
+	check(t, b.Close())
+
+	_, reopened := start(t, cfg)
+	batch, err := reopened.Read(t.Context(), events0, 0, 1<<20)
+	if err != nil || len(batch.Records) != 1 || string(batch.Records[0].Value) != "kept" || reopened.Identity() != c.Identity() {
+		t.Fatalf("got %+v, %v", batch, err)
+	}
+}
+
+func TestOffsetsGoOnAfterEverythingHasExpired(t *testing.T) {
+	cfg := embedded.Config{Dir: t.TempDir()}
+	for want := range int64(3) {
+		b, c := start(t, cfg)
+		if !hasBounds(t, c, want, want) {
+			t.Fatalf("the log does not start and end at %d", want)
+		}
+		if got := write(t, c, "expired", 2*time.Hour); got != want {
+			t.Fatalf("got offset %d, want %d", got, want)
+		}
+		eventually(t, "it has expired", func() bool { return hasBounds(t, c, want+1, want+1) })
+		check(t, b.Close())
+	}
+	check(t, os.WriteFile(segment(cfg.Dir, "3.dat"), []byte("a torn first write"), 0o600))
+	if _, c := start(t, cfg); write(t, c, "next", 0) != 3 {
+		t.Fatal("a torn segment reset the offsets")
+	}
+}
+
+func TestAnOldRecordDoesNotExpireThoseBeforeIt(t *testing.T) {
+	_, c := start(t, embedded.Config{Dir: t.TempDir()})
+	var msgs []kafka.Message
+	for _, age := range []time.Duration{2 * time.Hour, 0, 2 * time.Hour} {
+		msgs = append(msgs, kafka.Message{Partition: events0, Value: make([]byte, 600_000), Time: time.Now().Add(-age)})
+	}
+	_, err := c.Write(t.Context(), msgs...) // They are too large to share a batch.
+	check(t, err)
+	other := kafka.Partition{Topic: kafka.Events, Number: 1}
+	_, err = c.Write(t.Context(), kafka.Message{Partition: other, Time: msgs[0].Time})
+	check(t, err)
+	eventually(t, "retention has run since", func() bool {
+		_, err := c.Read(t.Context(), other, 0, 1)
+		return errors.Is(err, kafka.ErrOutOfRange)
+	})
+	eventually(t, "only the first has expired", func() bool { return hasBounds(t, c, 1, 3) })
+}
+
+func TestFullUntilRetentionMakesRoom(t *testing.T) {
+	b, c := start(t, embedded.Config{Dir: t.TempDir(), MaxBytes: 1 << 20})
+	full := b.Full()
+	check(t, full)
+	eventually(t, "it is full", func() bool {
+		write(t, c, strings.Repeat("x", 400<<10), time.Hour-2*time.Second)
+		full = b.Full()
+		return errors.Is(full, embedded.ErrFull)
+	})
+	if !strings.Contains(full.Error(), "kafka.embedded.max_size") {
+		t.Errorf("%v does not name the way out", full)
+	}
+	write(t, c, "still taken", 0)
+	eventually(t, "there is room", func() bool { return b.Full() == nil })
+}
+
+// writeUntil tries to write until failed holds, and fails the test if the write is confirmed.
+func writeUntil(t *testing.T, c *kafka.Cluster, failed func() bool) {
+	t.Helper()
+	eventually(t, "the disk's failure shows", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+		defer cancel()
+		if _, err := c.Write(ctx, kafka.Message{Partition: events0, Value: []byte("lost")}); err == nil {
+			t.Fatal("the write was confirmed")
+		} else if strings.Contains(err.Error(), "events/0") {
+			return failed()
+		}
+		return false
+	})
+}
+
+// linkSegment makes a segment of the events partition a device.
+func linkSegment(t *testing.T, dir, name, device string) {
+	if _, err := os.Stat("/dev/full"); err != nil {
+		t.Skip("this system has no devices that fail like a disk")
+	}
+	check(t, os.MkdirAll(segment(dir, ""), 0o700))
+	check(t, os.Symlink(device, segment(dir, name)))
+}
+
+func TestAFullDiskConfirmsNothingAndLosesNothing(t *testing.T) {
+	dir := t.TempDir()
+	_, c := start(t, embedded.Config{Dir: dir, NoFsync: true, MaxBytes: 1 << 20})
+	write(t, c, strings.Repeat("fills a segment ", 1000), 0)
+	linkSegment(t, dir, "1.dat", "/dev/full")
+	writeUntil(t, c, func() bool { return true })
+	for offset := range int64(2) {
+		if batch, err := c.Read(t.Context(), events0, offset, 1<<20); err != nil || batch.Next != 1 {
+			t.Fatalf("from %d: got next %d, %v", offset, batch.Next, err)
+		}
+	}
+	check(t, os.Remove(segment(dir, "1.dat")))
+	if offset := write(t, c, "stored", 0); !hasBounds(t, c, 0, offset+1) {
+		t.Error("records are missing")
+	}
+}
+
+func TestAFailedFsyncConfirmsNothing(t *testing.T) {
+	dir := t.TempDir()
+	b, c := start(t, embedded.Config{Dir: dir})
+	linkSegment(t, dir, "0.dat", os.DevNull) // It takes writes, and refuses fsync.
+	writeUntil(t, c, func() bool { return b.Full() != nil })
+	check(t, os.Remove(segment(dir, "0.dat")))
+	writeUntil(t, c, func() bool { return strings.Contains(b.Full().Error(), "check the disk") })
+}
