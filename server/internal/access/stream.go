@@ -1,0 +1,122 @@
+package access
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/proto"
+
+	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/server/internal/apierror"
+)
+
+// Stream is the interceptor for streaming calls. A stream can last for months, so it is judged again
+// whenever the policy changes or its credentials expire, and ended if it would now be refused.
+func (g *Guard) Stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	if IsPublic(info.FullMethod) {
+		return handler(server, stream)
+	}
+	s := &guardedStream{ServerStream: stream, guard: g, rule: ruleFor(info.FullMethod), offered: credentialsOf(stream.Context())}
+	s.policy = g.policy.Load()
+	var err error
+	if s.id, err = s.policy.identify(s.offered); err != nil {
+		return err
+	}
+	s.ctx, s.cancel = context.WithCancel(s.id.attach(stream.Context()))
+	defer s.cancel()
+	err = handler(server, s)
+	if refusal := s.refused(); refusal != nil {
+		return refusal
+	}
+	return err
+}
+
+// guardedStream passes no message either way unless its rule allows the first request.
+type guardedStream struct {
+	grpc.ServerStream
+	guard   *Guard
+	rule    rule
+	offered Credentials
+	policy  *Policy
+	id      Identity
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	first   sync.Once
+	allowed atomic.Bool
+	refusal atomic.Pointer[error]
+}
+
+func (s *guardedStream) Context() context.Context { return s.ctx }
+
+func (s *guardedStream) RecvMsg(m any) error {
+	if err := s.ServerStream.RecvMsg(m); err != nil {
+		return err
+	}
+	s.first.Do(func() {
+		request, _ := m.(proto.Message)
+		if err := s.rule.allow(s.id, request); err != nil {
+			s.refuse(err)
+			return
+		}
+		s.allowed.Store(true)
+		go s.watch(proto.Clone(request))
+	})
+	return s.refused()
+}
+
+func (s *guardedStream) SendMsg(m any) error {
+	if !s.allowed.Load() && s.refused() == nil {
+		s.refuse(denied("a response came before any request was allowed"))
+	}
+	if err := s.refused(); err != nil {
+		return err
+	}
+	return s.ServerStream.SendMsg(m)
+}
+
+func (s *guardedStream) refuse(err error) {
+	s.refusal.Store(&err)
+	s.cancel()
+}
+
+func (s *guardedStream) refused() error {
+	if err := s.refusal.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// watch runs until the handler returns or the stream loses its right to go on.
+func (s *guardedStream) watch(request proto.Message) {
+	policy, id := s.policy, s.id
+	for {
+		var expired <-chan time.Time
+		if !id.expires.IsZero() {
+			expired = time.After(time.Until(id.expires))
+		}
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-policy.replaced:
+		case <-expired:
+		}
+		policy = s.guard.policy.Load()
+		var err error
+		if id, err = policy.identify(s.offered); err == nil {
+			err = s.rule.allow(id, request)
+		}
+		if err == nil && !slices.Equal(id.sources, s.id.sources) {
+			// The service checks sources as a stream opens.
+			err = apierror.New(kancav1.ErrorReason_ERROR_REASON_CONFLICT, "the sources of %s changed; connect again", id.Name)
+		}
+		if err != nil {
+			s.refuse(err)
+			return
+		}
+	}
+}
