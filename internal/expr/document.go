@@ -41,6 +41,9 @@ type Document struct {
 // string, or anything cut from it, is in use.
 func View(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) } //nolint:gosec // The contract is stated above.
 
+// Bytes is the reverse of [View]. The result must not be written to.
+func Bytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) } //nolint:gosec // The contract is stated above.
+
 // Reset lets go of the body and invalidates every Value read from it.
 func (d *Document) Reset() {
 	d.src, d.nodes, d.wide = "", d.nodes[:0], nil
@@ -129,6 +132,8 @@ func (d *Document) ParseForm(body string) (Value, error) {
 	d.src = View(text)
 	return d.value(0), nil
 }
+
+func (d *Document) isForm() bool { return d.nodes[0].end == 0 }
 
 // formString opens a value that is already decoded.
 const formString = '='
@@ -250,10 +255,6 @@ func (v Value) RepeatsKey() bool {
 	d, ok := v.inner.(*Document)
 	if !ok {
 		return false
-	}
-	if d.nodes[v.node].count == 0 && v.node != 0 {
-		// One scan for several levels, so that deep nesting is not read over and over.
-		d.scan(int(d.nodes[v.node].start), 0, MaxDepth, v.node)
 	}
 	seen := map[string]bool{}
 	for key, i := range d.children(v.node) {

@@ -40,10 +40,13 @@ var functions = map[string]function{
 	"hmac_sha1":   keyed(sha1.New),
 	"hmac_sha256": keyed(sha256.New),
 	"hmac_sha512": keyed(sha512.New),
-	"crc32": onText(1, cel.IntType, func(a arguments) Value {
-		return Int(int64(crc32.ChecksumIEEE([]byte(a[0].text))))
+	"crc32": onText(1, cel.DynType, func(a arguments) Value {
+		return Int(int64(crc32.ChecksumIEEE(Bytes(a[0].text))))
 	}),
-	"minor_units":   onText(2, cel.IntType, minorUnits),
+	"secure_equal": onText(2, cel.BoolType, func(a arguments) Value {
+		return Bool(hmac.Equal(Bytes(digest(sha256.New(), a[0].text)), Bytes(digest(sha256.New(), a[1].text))))
+	}),
+	"minor_units":   onText(2, cel.DynType, minorUnits),
 	"pair":          onText(2, cel.StringType, pair),
 	"parse_json":    onText(1, cel.DynType, parseJSON),
 	"json":          {arity: 1, result: cel.StringType, call: encodeJSON},
@@ -112,7 +115,7 @@ func keyed(newHash func() hash.Hash) function {
 }
 
 func digest(h hash.Hash, s string) string {
-	h.Write([]byte(s))
+	h.Write(Bytes(s))
 	return string(h.Sum(nil))
 }
 
@@ -183,16 +186,12 @@ func joinList(a arguments) Value {
 // without repeats.
 func sortedFields(a arguments) Value {
 	d, ok := a[0].inner.(*Document)
-	if !ok || a[0].kind != KindObject {
+	if !ok || !d.isForm() {
 		return failed(errTypes)
 	}
 	var fields [][]string
 	for name, i := range d.children(a[0].node) {
-		value := d.value(i)
-		if value.kind != KindString {
-			return failed(errTypes)
-		}
-		fields = append(fields, []string{name, value.text})
+		fields = append(fields, []string{name, d.value(i).text})
 	}
 	slices.SortFunc(fields, slices.Compare)
 	return String(strings.Join(slices.Concat(slices.CompactFunc(fields, slices.Equal)...), ""))

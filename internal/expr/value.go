@@ -9,8 +9,10 @@ package expr
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 
+	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 )
 
@@ -59,6 +61,12 @@ func Bool(b bool) Value { return Value{kind: KindBool, text: strconv.FormatBool(
 
 // StringMap returns an object whose fields are the entries of m.
 func StringMap(m map[string]string) Value { return Value{kind: KindObject, inner: m} }
+
+// Constant returns an object whose fields are strings or lists of strings. It
+// is safe for concurrent use.
+func Constant(fields map[string]any) Value {
+	return fromCEL(types.NewStringInterfaceMap(types.DefaultTypeAdapter, fields))
+}
 
 func failed(err error) Value { return Value{kind: kindFailed, inner: err} }
 
@@ -141,15 +149,25 @@ func (v Value) Index(i int) Value {
 	return celIndex(v.inner, i)
 }
 
-// Span returns the byte range of an object's member in its document.
-func (v Value) Span(name string) (start, end int, ok bool) {
-	d, isDoc := v.inner.(*Document)
-	if !isDoc || v.kind != KindObject {
-		return 0, 0, false
+// Edit returns the text of the JSON document that holds the object v, with the
+// member at path set to the given JSON. Every other byte stays as it is.
+func (v Value) Edit(path []string, json string) (string, bool) {
+	d, ok := v.inner.(*Document)
+	if !ok || v.kind != KindObject || len(path) == 0 || d.isForm() {
+		return "", false
 	}
-	i := d.find(v.node, name)
-	if i == 0 {
-		return 0, 0, false
+	if i := d.find(v.node, path[0]); i != 0 {
+		if len(path) > 1 {
+			return d.value(i).Edit(path[1:], json)
+		}
+		return d.src[:d.nodes[i].start] + json + d.src[d.nodes[i].end:], true
 	}
-	return int(d.nodes[i].start), int(d.nodes[i].end), true
+	for _, name := range slices.Backward(path) {
+		json = "{" + string(appendQuoted(nil, name)) + ":" + json + "}"
+	}
+	object, member := d.nodes[v.node], json[1:len(json)-1]
+	if object.count > 0 {
+		member += ","
+	}
+	return d.src[:object.start+1] + member + d.src[object.start+1:], true
 }

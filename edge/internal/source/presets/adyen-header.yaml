@@ -1,0 +1,25 @@
+# Adyen Balance Platform and Management
+# The secret is the hex HMAC key. There is no event id, so the body's hash stands in.
+format: json
+verify:
+  algorithm: hmac-sha256
+  key_encoding: hex
+  signature: header('HmacSignature')
+  encoding: base64
+event:
+  type: body.type
+  resource: [body.data.id, body.data.accountHolder.id, body.data.balanceAccount.id, body.data.paymentInstrument.id, body.data.merchantId, null]
+  occurred_at: [body.timestamp, body.createdAt, null]
+  version: [body.data.sequenceNumber, null]
+  attributes:
+    amount_minor: body.data.amount.value
+    currency: body.data.amount.currency
+    status: body.data.status
+    order_reference: [body.data.categoryData.paymentMerchantReference, body.data.reference]
+    test: body.environment == 'test'
+reply:
+  body: "'[accepted]'"
+sample:
+  body: |
+    {"type": "balancePlatform.transfer.created", "environment": "test", "timestamp": "{{time}}",
+     "data": {"id": "{{id}}", "sequenceNumber": 1, "status": "received", "reference": "A1001", "amount": {"value": 1999, "currency": "EUR"}}}

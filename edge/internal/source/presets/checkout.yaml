@@ -1,0 +1,21 @@
+# Checkout.com
+# The secret is the webhook's signature key.
+format: json
+verify:
+  algorithm: hmac-sha256
+  signature: header('Cko-Signature')
+event:
+  id: body.id
+  type: body.type
+  resource: [body.data.payment_id, body.data.id, body.data.session_id]
+  object: body.data.id
+  occurred_at: body.created_on
+  attributes:
+    amount_minor: body.data.amount
+    currency: body.data.currency
+    status: [body.data.status, body.data.response_summary]
+    order_reference: [body.data.reference, body.data.payment_reference]
+sample:
+  body: |
+    {"id": "evt_{{id}}", "type": "payment_captured", "created_on": "{{time}}",
+     "data": {"id": "pay_sample", "amount": 1999, "currency": "EUR", "reference": "A1001", "response_summary": "Approved"}}

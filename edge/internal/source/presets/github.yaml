@@ -1,0 +1,44 @@
+# GitHub
+# JSON or form. The delivery id and the event's name are headers, which are not signed.
+verify:
+  algorithm: hmac-sha256
+  signature: header('X-Hub-Signature-256')
+  prefix: sha256=
+event:
+  id: header('X-GitHub-Delivery')
+  type: [header('X-GitHub-Event') + '.' + body.action, header('X-GitHub-Event')]
+  resource:
+    - "'pull_request/' + body.pull_request.id"
+    - "'issue/' + body.issue.id"
+    - "'discussion/' + body.discussion.id"
+    - "'repository/' + body.repository.id"
+    - "'organization/' + body.organization.id"
+    - "'installation/' + body.installation.id"
+    - "'sponsorship/' + body.sponsorship.node_id"
+    - "'account/' + body.marketplace_purchase.account.id"
+    - "'advisory/' + body.security_advisory.ghsa_id"
+    - null
+  occurred_at: &updated [body.pull_request.updated_at, body.issue.updated_at, body.discussion.updated_at, null]
+  version: *updated
+  attributes:
+    repository: body.repository.full_name
+  variants:
+    # A comment or review is not made stale by a later change to what it is about.
+    - when: present(body.comment.id)
+      object: "'comment/' + first(body.comment.node_id, body.comment.id)"
+      occurred_at: &commented [body.comment.updated_at, null]
+      version: *commented
+    - when: present(body.review.id)
+      object: "'review/' + body.review.id"
+      occurred_at: [body.review.submitted_at, null]
+      version: null
+    - when: present(body.workflow_run.id) && !present(body.deployment)
+      object: "'workflow_run/' + body.workflow_run.id"
+      occurred_at: &ran [body.workflow_run.updated_at, null]
+      version: *ran
+sample:
+  headers:
+    X-GitHub-Event: issues
+  body: |
+    {"action": "opened", "issue": {"id": 1001, "node_id": "I_{{id}}", "number": 7, "title": "A sample", "updated_at": "{{time}}"},
+     "repository": {"id": 42, "full_name": "example/shop"}}

@@ -1,0 +1,35 @@
+# GitLab
+# The secret is a secret token, which signs nothing, or a whsec_ signing token.
+format: json
+verify:
+  variants:
+    - when: present(header('Webhook-Signature'))
+      algorithm: hmac-sha256
+      signed: header('Webhook-Id') + '.' + header('Webhook-Timestamp') + '.' + raw
+      signature: header('Webhook-Signature')
+      prefix: "v1,"
+      encoding: base64
+      key_prefix: whsec_
+      key_encoding: base64
+      timestamp: header('Webhook-Timestamp')
+      require: "!header('Webhook-Id').contains('{')"
+    - algorithm: token
+      signature: header('X-Gitlab-Token')
+event:
+  id: [header('Webhook-Id'), header('Idempotency-Key')]
+  type: [body.object_kind + '.' + body.object_attributes.action, body.object_kind, body.event_name, header('X-Gitlab-Event')]
+  # A comment stays in order with what it is about.
+  resource:
+    - "body.object_kind == 'note' ? first('merge_request/' + body.merge_request.id, 'issue/' + body.issue.id) : ''"
+    - &own body.object_kind + '/' + body.object_attributes.id
+    - "'project/' + first(body.project.id, body.project_id)"
+    - null
+  object: [*own, body.object_kind + '/' + body.object_attributes.slug]
+  occurred_at: &updated [body.object_attributes.updated_at, null]
+  version: *updated
+sample:
+  headers:
+    X-Gitlab-Event: Issue Hook
+    Idempotency-Key: "{{id}}"
+  body: |
+    {"object_kind": "issue", "project": {"id": 42}, "object_attributes": {"id": 1001, "action": "open", "updated_at": "{{time}}"}}

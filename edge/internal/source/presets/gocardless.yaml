@@ -1,0 +1,21 @@
+# GoCardless
+# Events come in batches, and carry no amount.
+format: json
+verify:
+  algorithm: hmac-sha256
+  signature: header('Webhook-Signature')
+event:
+  each: body.events
+  id: item.id
+  type: item.resource_type + '.' + item.action
+  resource: ["item.resource_type == 'refunds' ? item.links.payment : ''", &own "item.links[item.resource_type.trimSuffix('s')]"]
+  object: *own
+  occurred_at: item.created_at
+  attributes:
+    status: item.action
+    order_reference: item.resource_metadata.order_id
+reply:
+  status: 204
+sample:
+  body: |
+    {"events": [{"id": "EV{{id}}", "created_at": "{{time}}", "resource_type": "payments", "action": "confirmed", "links": {"payment": "PM1"}}]}

@@ -1,0 +1,30 @@
+# HubSpot
+# Signature v3. The secret is the client secret. The URL is signed: behind a proxy, set public_url.
+format: json
+verify:
+  algorithm: hmac-sha256
+  signed: >-
+    method + url.replace('%3A', ':').replace('%2F', '/').replace('%3F', '?').replace('%40', '@')
+    .replace('%21', '!').replace('%24', '$').replace('%27', "'").replace('%28', '(').replace('%29', ')')
+    .replace('%2A', '*').replace('%2C', ',').replace('%3B', ';') + raw + header('X-HubSpot-Request-Timestamp')
+  signature: header('X-HubSpot-Signature-v3')
+  encoding: base64
+  timestamp: header('X-HubSpot-Request-Timestamp')
+event:
+  each: body
+  # eventId alone is not unique, and the bytes change with attemptNumber.
+  id:
+    - "'' + item.portalId + ':' + item.subscriptionId + ':' + item.eventId + ':' + first(item.objectId, item.fromObjectId, '') + ':' + item.occurredAt"
+    - item.callbackId
+    - item.eventId
+    - null
+  type: [item.subscriptionType, "'workflow'"]
+  resource: ["first(item.objectTypeId, item.subscriptionType.before('.'), item.objectType) + '/' + first(item.objectId, item.fromObjectId)", null]
+  # A change to one property does not make a change to another stale.
+  object: item.subscriptionType + '/' + item.objectId + '/' + item.propertyName
+  occurred_at: [item.occurredAt, null]
+sample:
+  headers:
+    X-HubSpot-Request-Timestamp: "{{unix_ms}}"
+  body: |
+    [{"eventId": "{{id}}", "subscriptionId": 7, "portalId": 42, "subscriptionType": "contact.creation", "objectId": 1001, "occurredAt": {{unix_ms}}, "attemptNumber": 0}]

@@ -1,0 +1,25 @@
+# Lemon Squeezy
+# There is no event id, so the body's hash stands in.
+format: json
+verify:
+  algorithm: hmac-sha256
+  signature: header('X-Signature')
+event:
+  type: body.meta.event_name
+  resource:
+    - "body.data.type == 'subscription-invoices' ? 'subscriptions/' + body.data.attributes.subscription_id : ''"
+    - &own body.data.type + '/' + body.data.id
+    - body.data.id
+  object: *own
+  occurred_at: body.data.attributes.updated_at
+  version: [body.data.attributes.updated_at, null]
+  attributes:
+    amount_minor: body.data.attributes.total
+    currency: body.data.attributes.currency
+    status: body.data.attributes.status
+    order_reference: body.meta.custom_data.order_id
+    test: [body.meta.test_mode, body.data.attributes.test_mode]
+sample:
+  body: |
+    {"meta": {"event_name": "order_created", "test_mode": true, "custom_data": {"order_id": "A1001"}},
+     "data": {"type": "orders", "id": "1001", "attributes": {"identifier": "{{id}}", "total": 1999, "currency": "EUR", "status": "paid", "updated_at": "{{time}}"}}}

@@ -1,0 +1,18 @@
+# Linear
+# The id is a header, which is not signed.
+format: json
+verify:
+  algorithm: hmac-sha256
+  signature: header('Linear-Signature')
+  timestamp: body.webhookTimestamp
+  tolerance: 1m
+event:
+  id: header('Linear-Delivery')
+  type: [body.type + '.' + body.action, body.type]
+  resource: [body.data.issueId, body.data.id, null]
+  object: body.data.id
+  occurred_at: body.createdAt
+  version: [body.data.updatedAt, null]
+sample:
+  body: |
+    {"type": "Issue", "action": "create", "createdAt": "{{time}}", "webhookTimestamp": {{unix_ms}}, "data": {"id": "issue-1", "title": "{{id}}"}}

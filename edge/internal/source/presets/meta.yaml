@@ -1,0 +1,46 @@
+# Meta (Facebook, Instagram, Messenger, WhatsApp)
+# The secret is the app secret. Subscribing needs params.verify_token, the token given to Meta.
+format: json
+verify:
+  algorithm: hmac-sha256
+  signature: header('X-Hub-Signature-256')
+  prefix: sha256=
+handshakes:
+  - method: GET
+    unsigned: true
+    when: query('hub.mode') == 'subscribe'
+    require: secure_equal(query('hub.verify_token'), params.verify_token)
+    reply:
+      body: query('hub.challenge')
+event:
+  each:
+    - body.entry
+    - first(item.changes, []) + first(item.messaging, [])
+    - first(item.value.messages, []) + first(item.value.statuses, [])
+  id: [item.message.mid, null]
+  type: [item.field, "present(item.sender) ? 'messaging' : ''", body.object]
+  resource: [item.sender.id, parent.id, item.id, null]
+  object: item.message.mid
+  occurred_at: [item.timestamp, parent.time, item.time, null]
+  variants:
+    # WhatsApp: each message and each status is an event, in order per conversation.
+    - when: present(parent.field) && present(item.status)
+      id: item.id + ':' + item.status
+      type: "'statuses.' + item.status"
+      resource: item.recipient_id
+      object: item.id
+      attributes: &number {phone_number_id: parent.value.metadata.phone_number_id}
+    - when: present(parent.field)
+      id: item.id
+      type: parent.field
+      resource: item.from
+      object: item.id
+      attributes: *number
+    # Equal changes can happen twice, and only their entry has a time.
+    - when: present(item.field)
+      id: [parent.id + ':' + parent.time + ':' + hex(sha256(json(item))), null]
+      object: item.field + ':' + hex(sha256(json(item)))
+sample:
+  body: |
+    {"object": "whatsapp_business_account", "entry": [{"id": "1001", "changes": [{"field": "messages", "value": {"metadata": {"phone_number_id": "42"},
+     "messages": [{"id": "wamid.{{id}}", "from": "15005550006", "timestamp": "{{unix}}", "type": "text", "text": {"body": "hello"}}]}}]}]}

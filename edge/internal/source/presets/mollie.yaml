@@ -1,0 +1,22 @@
+# Mollie next-gen webhooks
+format: json
+verify:
+  algorithm: hmac-sha256
+  signature: header('X-Mollie-Signature')
+  prefix: sha256=
+event:
+  id: body.id
+  type: body.type
+  resource: [body._embedded.entity.paymentId, body.entityId]
+  object: body.entityId
+  occurred_at: body.createdAt
+  attributes:
+    amount_minor: minor_units(body._embedded.entity.amount.value, body._embedded.entity.amount.currency)
+    currency: body._embedded.entity.amount.currency
+    status: body._embedded.entity.status
+    order_reference: body._embedded.entity.metadata.order_id
+    test: body._embedded.entity.mode == 'test'
+sample:
+  body: |
+    {"id": "event_{{id}}", "type": "payment-link.paid", "entityId": "pl_sample", "createdAt": "{{time}}",
+     "_embedded": {"entity": {"id": "pl_sample", "mode": "test", "status": "paid", "amount": {"value": "19.99", "currency": "EUR"}}}}

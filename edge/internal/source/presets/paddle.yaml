@@ -1,0 +1,26 @@
+# Paddle Billing
+# The secret keeps its pdl_ntfset_ prefix.
+format: json
+verify:
+  algorithm: hmac-sha256
+  signed: pair(header('Paddle-Signature'), 'ts') + ':' + raw
+  signature: header('Paddle-Signature')
+  prefix: h1=
+  timestamp: pair(header('Paddle-Signature'), 'ts')
+event:
+  id: body.event_id
+  type: body.event_type
+  resource: ["body.event_type.startsWith('adjustment.') ? body.data.transaction_id : ''", body.data.id]
+  object: body.data.id
+  occurred_at: body.occurred_at
+  attributes:
+    amount_minor: [body.data.details.totals.grand_total, body.data.totals.total, body.data.amount]
+    currency: body.data.currency_code
+    status: body.data.status
+    order_reference: body.data.custom_data.order_id
+sample:
+  headers:
+    Paddle-Signature: ts={{unix}};
+  body: |
+    {"event_id": "evt_{{id}}", "event_type": "transaction.completed", "occurred_at": "{{time}}",
+     "data": {"id": "txn_sample", "status": "completed", "currency_code": "EUR", "custom_data": {"order_id": "A1001"}, "details": {"totals": {"grand_total": "1999"}}}}

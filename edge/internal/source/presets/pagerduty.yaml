@@ -1,0 +1,15 @@
+# PagerDuty v3
+format: json
+verify:
+  algorithm: hmac-sha256
+  signature: header('X-PagerDuty-Signature')
+  prefix: v1=
+event:
+  id: body.event.id
+  type: body.event.event_type
+  resource: [body.event.data.incident.id, body.event.data.id, null]
+  object: body.event.data.id
+  occurred_at: body.event.occurred_at
+sample:
+  body: |
+    {"event": {"id": "{{id}}", "event_type": "incident.triggered", "occurred_at": "{{time}}", "data": {"id": "P1001", "type": "incident"}}}

@@ -1,0 +1,56 @@
+# PayPal
+# The signature binds the body only by a CRC32, which whoever captured a request can match with
+# another body. So every field is listed as unsigned, and a reused transmission is flagged.
+format: json
+required_params:
+  webhook_id: the webhook's id from the PayPal dashboard (WEBHOOK_ID for the simulator)
+outbound_hosts: ['api(-m)?(\.sandbox)?\.paypal\.com']
+verify:
+  algorithm: rsa-v1_5-sha256
+  signed: header('Paypal-Transmission-Id') + '|' + header('Paypal-Transmission-Time') + '|' + params.webhook_id + '|' + crc32(raw)
+  signature: header('Paypal-Transmission-Sig')
+  encoding: base64
+  timestamp: header('Paypal-Transmission-Time')
+  # Retries go on for three days and may keep their first time.
+  tolerance: 4d
+  remote_key:
+    url: header('Paypal-Cert-Url')
+    path: /v1/notifications/certs/[A-Za-z0-9_-]+
+    common_name: messageverificationcerts(\.[a-z]+)?\.paypal\.com
+event:
+  id: body.id
+  type: body.event_type
+  resource:
+    - body.resource.supplementary_data.related_ids.order_id
+    - body.resource.billing_agreement_id
+    - body.resource.parent_payment
+    - body.resource.id
+    - body.resource.dispute_id
+    - null
+  object: [body.resource.id, body.resource.dispute_id]
+  occurred_at: body.create_time
+  version: [body.resource.update_time, null]
+  attributes:
+    amount_minor:
+      - minor_units(body.resource.amount.value, body.resource.amount.currency_code)
+      - minor_units(body.resource.amount.total, body.resource.amount.currency)
+      - minor_units(body.resource.dispute_amount.value, body.resource.dispute_amount.currency_code)
+      - "present(body.resource.purchase_units[1]) ? '' : minor_units(body.resource.purchase_units[0].amount.value, body.resource.purchase_units[0].amount.currency_code)"
+    currency:
+      - body.resource.amount.currency_code
+      - body.resource.amount.currency
+      - body.resource.dispute_amount.currency_code
+      - body.resource.purchase_units[0].amount.currency_code
+    status: [body.resource.status, body.resource.state]
+    order_reference:
+      - first(body.resource.invoice_id, body.resource.invoice_number, body.resource.custom_id, body.resource.custom)
+      - first(body.resource.purchase_units[0].invoice_id, body.resource.purchase_units[0].custom_id)
+    test: header('Paypal-Cert-Url').contains('.sandbox.paypal.com/')
+sample:
+  headers:
+    Paypal-Transmission-Time: "{{time}}"
+    Paypal-Auth-Algo: SHA256withRSA
+    Paypal-Cert-Url: https://api.sandbox.paypal.com/v1/notifications/certs/CERT-sample
+  body: |
+    {"id": "WH-{{id}}", "event_type": "PAYMENT.CAPTURE.COMPLETED", "create_time": "{{time}}",
+     "resource": {"id": "CAPTURE1", "status": "COMPLETED", "invoice_id": "A1001", "amount": {"value": "19.99", "currency_code": "EUR"}}}

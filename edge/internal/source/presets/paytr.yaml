@@ -1,0 +1,33 @@
+# PayTR
+# The secret is the merchant key. Only the first notice for an order counts.
+# For the Link API's callbacks, use a source of their own with params.link_api: true.
+required_params:
+  merchant_salt: the merchant salt from the PayTR panel
+params:
+  link_api: false
+verify:
+  algorithm: hmac-sha256
+  signature: body.hash
+  encoding: base64
+  require: (body.status + ' ' + body.total_amount).matches('^(success|failed) [0-9]+$')
+  # The config chooses the format: if the request could, the start of an order's
+  # id could be passed off as a callback_id, and another order be paid.
+  variants:
+    - when: params.link_api != 'true'
+      signed: body.merchant_oid + params.merchant_salt + body.status + body.total_amount
+    - when: params.link_api == 'true'
+      signed: body.callback_id + body.merchant_oid + params.merchant_salt + body.status + body.total_amount
+event:
+  id: body.merchant_oid
+  type: body.status
+  resource: body.merchant_oid
+  attributes:
+    amount_minor: body.total_amount
+    currency: "body.currency == 'TL' ? 'TRY' : body.currency"
+    status: body.status
+    order_reference: body.merchant_oid
+    test: body.test_mode == '1'
+reply:
+  body: "'OK'"
+sample:
+  body: merchant_oid=A{{id}}&status=success&total_amount=1999&payment_amount=1999&currency=TL&test_mode=1&callback_id=link1

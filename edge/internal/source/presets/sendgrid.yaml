@@ -1,0 +1,20 @@
+# SendGrid
+# Give the verification key as a public key.
+format: json
+verify:
+  algorithm: ecdsa-p256-sha256
+  signed: header('X-Twilio-Email-Event-Webhook-Timestamp') + raw
+  signature: header('X-Twilio-Email-Event-Webhook-Signature')
+  encoding: base64
+  timestamp: header('X-Twilio-Email-Event-Webhook-Timestamp')
+  # Retries go on for a day and may keep their first time. The ids are signed, so a replay is a duplicate.
+  tolerance: 25h
+event:
+  each: body
+  id: item.sg_event_id
+  type: item.event
+  resource: [item.sg_message_id, null]
+  occurred_at: item.timestamp
+sample:
+  body: |
+    [{"sg_event_id": "{{id}}", "event": "delivered", "sg_message_id": "message-1", "timestamp": {{unix}}, "email": "someone@example.com"}]

@@ -1,0 +1,46 @@
+# Shopify
+# The id, topic, shop and time are headers, which are not signed.
+format: json
+verify:
+  algorithm: hmac-sha256
+  signature: first(header('X-Shopify-Hmac-Sha256'), header('Shopify-Hmac-Sha256'))
+  encoding: base64
+event:
+  id: [header('X-Shopify-Webhook-Id'), header('Shopify-Webhook-Id')]
+  type: [header('X-Shopify-Topic'), header('Shopify-Topic') + '/' + header('Shopify-Action'), header('Shopify-Topic')]
+  # Numbers repeat between kinds, so a resource has its kind: order/1, product/1.
+  resource:
+    - "'subscription_contract/' + body.subscription_contract_id"
+    - "'order/' + first(body.order_id, body.order.id, body.order_edit.order_id)"
+    - "body.admin_graphql_api_id.startsWith('gid://shopify/Order/') ? 'order/' + body.id : ''"
+    - "'product/' + first(body.product_id, body.product_listing.product_id, body.scheduled_product_listing.product_id)"
+    - "'inventory_item/' + body.inventory_item_id"
+    - "'collection/' + first(body.collection_id, body.collection_listing.collection_id)"
+    - &own header('X-Shopify-Topic').before('/').trimSuffix('s') + '/' + body.id
+    - first(body.fulfillment_order.id, body.original_fulfillment_order.id, body.product.id, body.productFeed.id)
+    - first(body.admin_graphql_api_id, body.app_subscription.admin_graphql_api_id, body.company_contact.admin_graphql_api_id)
+    - "'customer/' + body.admin_graphql_api_customer_kept_id.after('Customer/')"
+    - header('Shopify-Resource-Id')
+    - null
+  object:
+    - "body.admin_graphql_api_id.startsWith('gid://shopify/Order/') ? 'order/' + body.id : ''"
+    - *own
+    - "'inventory_level/' + body.inventory_item_id + '/' + body.location_id"
+    - "'order_edit/' + body.order_edit.id"
+    - "'product_listing/' + first(body.product_listing.product_id, body.scheduled_product_listing.product_id)"
+  occurred_at: [header('X-Shopify-Triggered-At'), header('Shopify-Triggered-At'), body.updated_at, null]
+  version: [body.updated_at, null]
+  attributes:
+    shop: [header('X-Shopify-Shop-Domain'), header('Shopify-Shop-Domain')]
+  variants:
+    # These belong to the shop as a whole, and no one of them replaces another.
+    - when: header('X-Shopify-Topic').before('/') in ['locales', 'tax_services', 'customer_account_settings', 'audit_events']
+      resource: "'shop/' + header('X-Shopify-Shop-Domain')"
+      object: "'notice/' + header('X-Shopify-Webhook-Id')"
+sample:
+  headers:
+    X-Shopify-Topic: orders/create
+    X-Shopify-Shop-Domain: example.myshopify.com
+    X-Shopify-Triggered-At: "{{time}}"
+  body: |
+    {"id": 1001, "admin_graphql_api_id": "gid://shopify/Order/1001", "token": "{{id}}", "total_price": "19.99", "currency": "EUR", "updated_at": "{{time}}"}

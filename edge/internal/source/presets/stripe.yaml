@@ -1,0 +1,30 @@
+# Stripe
+# Snapshot and thin events. The secret keeps its whsec_ prefix.
+format: json
+verify:
+  algorithm: hmac-sha256
+  signed: pair(header('Stripe-Signature'), 't') + '.' + raw
+  signature: header('Stripe-Signature')
+  prefix: v1=
+  timestamp: pair(header('Stripe-Signature'), 't')
+event:
+  id: body.id
+  type: body.type
+  # Discounts and upcoming invoices have no id, and a balance has no owner but the account.
+  resource: [body.data.object.id, body.related_object.id, body.data.object.customer, body.account, null]
+  object: [body.data.object.id, body.related_object.id, body.type + '/' + body.data.object.customer]
+  occurred_at: body.created
+  attributes:
+    amount_minor: [body.data.object.amount_total, body.data.object.amount_due, body.data.object.amount]
+    currency: body.data.object.currency.upperAscii()
+    status: [body.data.object.payment_status, body.data.object.status]
+    order_reference: [body.data.object.client_reference_id, body.data.object.metadata.order_id]
+    test: "!body.livemode"
+  variants:
+    # These stay in order with their payment.
+    - when: body.data.object.object in ['charge', 'refund', 'dispute']
+      resource: [body.data.object.payment_intent, body.data.object.charge, body.data.object.id]
+sample:
+  body: |
+    {"id": "evt_{{id}}", "object": "event", "type": "payment_intent.succeeded", "created": {{unix}}, "livemode": false,
+     "data": {"object": {"id": "pi_sample", "object": "payment_intent", "amount": 1999, "currency": "eur", "status": "succeeded", "metadata": {"order_id": "A1001"}}}}

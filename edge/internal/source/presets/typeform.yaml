@@ -1,0 +1,17 @@
+# Typeform
+format: json
+verify:
+  algorithm: hmac-sha256
+  signature: header('Typeform-Signature')
+  prefix: sha256=
+  encoding: base64
+event:
+  id: body.event_id
+  type: body.event_type
+  resource: body.form_response.token
+  occurred_at: [body.form_response.submitted_at, null]
+  attributes:
+    form: body.form_response.form_id
+sample:
+  body: |
+    {"event_id": "{{id}}", "event_type": "form_response", "form_response": {"form_id": "F1", "token": "response-1", "submitted_at": "{{time}}"}}
