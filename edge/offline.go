@@ -1,0 +1,80 @@
+package edge
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/kanca-dev/kanca/edge/internal/refusal"
+	"github.com/kanca-dev/kanca/edge/internal/source"
+	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/internal/config"
+)
+
+// What the commands that need no running edge share with it.
+type (
+	// Request is a webhook as it was, or is to be, sent.
+	Request = source.Request
+	// SignOptions say what [Sign] is to sign.
+	SignOptions = source.SignOptions
+	// Preset is a provider's built-in definition.
+	Preset = source.Preset
+)
+
+// Presets returns the built-in providers, by name.
+func Presets() []Preset { return source.Presets() }
+
+// SourceKeys returns the struct into which the keys that verify and read a source decode.
+func SourceKeys() reflect.Type { return reflect.TypeFor[source.Definition]() }
+
+// Verdict is what an edge would make of a request.
+type Verdict struct {
+	// Verified is about the signature and timestamp alone, and Key names the secret that matched.
+	Verified bool
+	Key      string
+	// Reason is zero unless the request would be refused.
+	Reason            kancav1.RejectionReason
+	Detail, Diagnosis string
+	Events            []*kancav1.Event
+}
+
+// Inspect judges a request as if it arrived at now, and stores nothing.
+func Inspect(ctx context.Context, cfg *config.Source, req *Request, now time.Time) (Verdict, error) {
+	src, err := source.Compile(cfg, source.Options{})
+	if err != nil {
+		return Verdict{}, err
+	}
+	result := src.Inspect(ctx, req, now)
+	v := Verdict{Verified: result.Verified, Key: result.Key}
+	if why := result.Refusal; why != nil {
+		v.Reason, v.Detail = why.Reason, why.Detail
+		if refusal.Status(why.Reason) == http.StatusUnauthorized {
+			v.Diagnosis = src.Diagnose(ctx, req, now)
+		}
+	}
+	for _, rec := range result.Records {
+		v.Events = append(v.Events, rec.GetEvent())
+	}
+	return v, nil
+}
+
+// Sign returns a request signed as the source's provider would sign it. If opts.URL has no path, the
+// source's own is added.
+func Sign(cfg *config.Source, opts SignOptions) (*Request, error) {
+	r, err := compileRoute(cfg)
+	if err != nil {
+		return nil, err
+	}
+	target, err := url.Parse(opts.URL)
+	if err != nil {
+		return nil, err
+	}
+	if strings.Trim(target.Path, "/") == "" {
+		target.Path = strings.TrimSuffix(hooksPrefix+cfg.Name+"/"+string(r.token), "/")
+	}
+	opts.URL = target.String()
+	return r.source.Sign(opts)
+}

@@ -1,0 +1,172 @@
+package edge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net/http"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/kanca-dev/kanca/edge/internal/admit"
+	"github.com/kanca-dev/kanca/edge/internal/source"
+	"github.com/kanca-dev/kanca/internal/config"
+)
+
+// exchange is one request on its way to a reply.
+type exchange struct {
+	*Edge
+	w      http.ResponseWriter
+	r      *http.Request
+	conn   *admit.Conn
+	routes *routes
+	route  *route // nil if the path names no source
+
+	// Set once the body has arrived.
+	request  source.Request
+	received time.Time
+	verified bool
+}
+
+func (e *Edge) serve(w http.ResponseWriter, r *http.Request) {
+	x := exchange{Edge: e, w: w, r: r, conn: connOf(r), routes: e.routes.Load()}
+	defer e.logPanic()
+	if e.draining.Load() {
+		w.Header().Set("Connection", "close")
+	}
+	if why := x.admit(); why != nil {
+		x.refuse(why)
+		return
+	}
+	limit := min(bodyLimit(x.route.cfg), e.topicBodyLimit())
+	if r.ContentLength > int64(limit) {
+		x.refuse(readFailure(admit.ErrTooLarge, limit))
+		return
+	}
+	if r.ContentLength >= 0 {
+		limit = config.Size(r.ContentLength)
+	}
+	body, err := e.budget.Read(r.Body, int64(limit), x.conn)
+	defer body.Release()
+	x.request.Body = body.Bytes
+	if err != nil {
+		w.Header().Set("Connection", "close")
+		x.refuse(readFailure(err, limit))
+		return
+	}
+	x.conn.Answering()
+	defer x.conn.Waiting()
+	if why := x.accept(); why != nil {
+		x.refuse(why)
+	}
+}
+
+// logPanic reports a bug as an error; net/http would log it at the level meant for strangers' faults.
+func (e *Edge) logPanic() {
+	if cause := recover(); cause != nil {
+		e.log.Error("panic while handling a request", "cause", cause, "stack", string(debug.Stack()))
+		panic(http.ErrAbortHandler)
+	}
+}
+
+// admit makes the checks that need no body.
+func (x *exchange) admit() *source.Refusal {
+	var token string
+	x.route, token = x.routes.find(x.r.URL.Path)
+	switch r := x.route; {
+	case r == nil:
+		return &source.Refusal{Reason: sourceUnknown, Detail: "no source is configured at " + pathWithoutToken(x.r.URL.Path)}
+	case !r.takesToken(token):
+		return &source.Refusal{Reason: sourceUnknown, Detail: "what follows the source's name in the path is not its path_token"}
+	case len(r.cfg.AllowIPs) > 0 && !within(r.cfg.AllowIPs, x.sender()):
+		return &source.Refusal{Reason: addressNotAllowed, Detail: "the sender's address is not in allow_ips"}
+	case !slices.Contains(r.methods, x.r.Method):
+		allow := strings.Join(r.methods, ", ")
+		x.w.Header().Set("Allow", allow)
+		return &source.Refusal{Reason: methodNotAllowed, Detail: "this source takes " + allow}
+	case isCompressed(x.r.Header["Content-Encoding"]):
+		x.w.Header().Set("Accept-Encoding", "identity")
+		return &source.Refusal{Reason: encodingUnsupported, Detail: "compressed bodies are not accepted; send the body as it was signed"}
+	}
+	return nil
+}
+
+// isCompressed lets "UTF-8" pass, which some senders put in Content-Encoding by mistake.
+func isCompressed(encodings []string) bool {
+	return slices.ContainsFunc(encodings, func(name string) bool {
+		return name != "" && !strings.EqualFold(name, "identity") && !strings.EqualFold(name, "utf-8")
+	})
+}
+
+// pathWithoutToken quotes as much of a mistyped path as cannot be a source's token.
+func pathWithoutToken(path string) string {
+	segments := strings.SplitN(path, "/", 4)
+	for i, segment := range segments {
+		if i == 3 || pathToken.MatchString(segment) || len(segment) > 64 {
+			segments[i] = "..."
+		}
+	}
+	return strconv.Quote(strings.Join(segments, "/"))
+}
+
+func readFailure(err error, limit config.Size) *source.Refusal {
+	switch {
+	case errors.Is(err, admit.ErrTooLarge):
+		return &source.Refusal{Reason: bodyTooLarge, Detail: fmt.Sprintf("the body is over the limit of %d bytes", limit)}
+	case errors.Is(err, admit.ErrOverloaded):
+		return &source.Refusal{Reason: overloaded, Detail: "too many request bodies are in memory (edge.max_in_flight)"}
+	default:
+		return &source.Refusal{Reason: bodyIncomplete, Detail: "the body was cut short, or did not arrive within edge.read_timeout"}
+	}
+}
+
+// accept verifies, stores and answers a request whose body has arrived.
+func (x *exchange) accept() *source.Refusal {
+	x.received = time.Now()
+	// One deadline covers fetching a key and writing. A sender that hangs up cancels neither.
+	ctx, cancel := context.WithDeadline(context.Background(), x.received.Add(x.settings.StoreTimeout))
+	defer cancel()
+	x.request.Method, x.request.URL, x.request.Header = x.r.Method, x.url(), x.r.Header
+	result := x.route.source.Receive(ctx, &x.request, x.received)
+	x.verified = result.Verified
+	if matches := x.route.metrics.keys[result.Key]; matches != nil && result.Verified {
+		matches.Inc()
+	}
+	if result.Refusal != nil {
+		return result.Refusal
+	}
+	if len(result.Records) > 0 {
+		// Only now: were forged requests counted, anyone could use up a source's limit.
+		if why := x.limitRate(); why != nil {
+			return why
+		}
+		if why := x.store(ctx, result.Records); why != nil {
+			return why
+		}
+	}
+	x.reply(result.Reply)
+	return nil
+}
+
+func (x *exchange) limitRate() *source.Refusal {
+	limiter := x.route.limiter
+	if limiter == nil || limiter.Allow() {
+		return nil
+	}
+	x.w.Header().Set("Retry-After", strconv.Itoa(int(math.Ceil(1/float64(limiter.Limit())))))
+	return &source.Refusal{Reason: rateLimited, Detail: "the source is over its rate_limit"}
+}
+
+func (x *exchange) reply(reply source.Reply) {
+	if reply.Body != "" {
+		x.w.Header().Set("Content-Type", reply.ContentType)
+		x.w.Header().Set("X-Content-Type-Options", "nosniff")
+	}
+	x.w.WriteHeader(reply.Status)
+	_, _ = io.WriteString(x.w, reply.Body) // a sender that misses the reply sends the event again
+}

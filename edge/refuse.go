@@ -1,0 +1,112 @@
+package edge
+
+import (
+	"bytes"
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/kanca-dev/kanca/edge/internal/refusal"
+	"github.com/kanca-dev/kanca/edge/internal/source"
+	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+)
+
+// The reasons that the edge itself gives; package source gives the others.
+const (
+	addressNotAllowed   = kancav1.RejectionReason_REJECTION_REASON_ADDRESS_NOT_ALLOWED
+	bodyIncomplete      = kancav1.RejectionReason_REJECTION_REASON_BODY_INCOMPLETE
+	bodyMalformed       = kancav1.RejectionReason_REJECTION_REASON_BODY_MALFORMED
+	bodyTooLarge        = kancav1.RejectionReason_REJECTION_REASON_BODY_TOO_LARGE
+	encodingUnsupported = kancav1.RejectionReason_REJECTION_REASON_ENCODING_UNSUPPORTED
+	methodNotAllowed    = kancav1.RejectionReason_REJECTION_REASON_METHOD_NOT_ALLOWED
+	overloaded          = kancav1.RejectionReason_REJECTION_REASON_OVERLOADED
+	rateLimited         = kancav1.RejectionReason_REJECTION_REASON_RATE_LIMITED
+	sourceUnknown       = kancav1.RejectionReason_REJECTION_REASON_SOURCE_UNKNOWN
+	storageUnavailable  = kancav1.RejectionReason_REJECTION_REASON_STORAGE_UNAVAILABLE
+)
+
+const (
+	retryAfterSeconds = "5"
+	diagnosisTimeout  = time.Second
+)
+
+// refusals are one source's counters, by reason.
+type refusals struct {
+	source   string
+	byReason map[refusal.Reason]refusalCounters
+}
+
+type refusalCounters struct {
+	tally  *refusal.Tally
+	metric prometheus.Counter
+}
+
+func (e *Edge) newRefusals(name string) *refusals {
+	out := &refusals{source: name, byReason: map[refusal.Reason]refusalCounters{}}
+	for number := range kancav1.RejectionReason_name {
+		if reason := refusal.Reason(number); reason != 0 && (name != "" || reason == sourceUnknown) {
+			out.byReason[reason] = refusalCounters{e.ledger.Tally(name, reason), e.metrics.rejections.WithLabelValues(name, refusal.Name(reason))}
+		}
+	}
+	return out
+}
+
+// refuse counts the request, perhaps samples it, and answers.
+func (x *exchange) refuse(why *source.Refusal) {
+	of := x.unknown
+	if x.route != nil {
+		of = x.route.refusals
+	}
+	counters := of.byReason[why.Reason]
+	counters.metric.Inc()
+	if counters.tally.Count() {
+		x.ledger.Keep(x.sample(of.source, why))
+	}
+
+	status := refusal.Status(why.Reason)
+	x.w.Header().Set(ReasonHeader, refusal.Name(why.Reason))
+	switch status {
+	case http.StatusUnauthorized:
+		x.w.WriteHeader(status) // a stranger gets no hints, and Xero's check wants no body
+	case http.StatusNotFound:
+		http.Error(x.w, "no such source", status) // the same whether the name or the token is wrong
+	case http.StatusServiceUnavailable:
+		x.w.Header().Set("Retry-After", retryAfterSeconds)
+		fallthrough
+	default:
+		http.Error(x.w, why.Detail, status)
+	}
+}
+
+// ReasonHeader is the reply header that names why a request was refused.
+const ReasonHeader = "Kanca-Reason"
+
+// sample copies what it needs, since the body's memory is about to be reused.
+func (x *exchange) sample(name string, why *source.Refusal) refusal.Sample {
+	body := x.request.Body
+	s := refusal.Sample{Rejection: &kancav1.Rejection{
+		ReceivedAt: timestamppb.Now(), Source: name, Reason: why.Reason, Detail: strings.Clone(why.Detail),
+		HttpStatus: int32(refusal.Status(why.Reason)), RemoteAddress: x.sender().String(),
+		UserAgent: x.r.UserAgent(), ContentType: x.r.Header.Get("Content-Type"),
+		BodySize: max(x.r.ContentLength, int64(len(body))),
+	}}
+	switch {
+	case x.verified && why.Reason == bodyMalformed:
+		s.Body = bytes.Clone(body[:min(len(body), refusal.MaxBody)])
+		s.Bytes = int64(len(s.Body))
+	case s.HttpStatus == http.StatusUnauthorized && len(body) <= refusal.MaxBody:
+		src, request, received := x.route.source, x.request, x.received
+		request.Header, request.Body = request.Header.Clone(), bytes.Clone(body)
+		s.Bytes = int64(len(body) + maxHeaderBytes)
+		s.Diagnose = func() string {
+			ctx, cancel := context.WithTimeout(context.Background(), diagnosisTimeout)
+			defer cancel()
+			return src.Diagnose(ctx, &request, received)
+		}
+	}
+	return s
+}

@@ -1,0 +1,135 @@
+package edge
+
+import (
+	"cmp"
+	"crypto/subtle"
+	"errors"
+	"net/netip"
+	"regexp"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/kanca-dev/kanca/edge/internal/source"
+	"github.com/kanca-dev/kanca/internal/config"
+)
+
+const hooksPrefix = "/hooks/"
+
+// recordExtra is the room that a stored event needs beside its body: headers, ids and attributes.
+const recordExtra = 64 * config.KiB
+
+var pathToken = regexp.MustCompile(`^[A-Za-z0-9._~+=-]{16,256}$`)
+
+// routes is everything that a reload replaces. It is immutable once installed.
+type routes struct {
+	bySource map[string]*route
+	proxies  []netip.Prefix
+	// rules has the id and resource rules of every source since start, those removed included.
+	rules map[string]string
+}
+
+// route is one source, ready to receive.
+type route struct {
+	cfg     *config.Source
+	source  *source.Source
+	token   []byte
+	methods []string
+
+	// Set by install.
+	limiter  *rate.Limiter
+	metrics  *sourceMetrics
+	refusals *refusals
+}
+
+func compileRoutes(cfg *config.Config) (*routes, error) {
+	rt := &routes{bySource: map[string]*route{}, proxies: cfg.Edge.TrustedProxies, rules: map[string]string{}}
+	var errs []error
+	for _, name := range cfg.Node.Get("sources").Keys() {
+		r, err := compileRoute(cfg.Sources[name])
+		if errs = append(errs, err); err == nil {
+			rt.bySource[name], rt.rules[name] = r, r.source.Fingerprint()
+		}
+		if limit := bodyLimit(cfg.Sources[name]); limit > cfg.Edge.MaxInFlight {
+			errs = append(errs, cfg.Node.At("edge", "max_in_flight").Errorf("must hold one body of source %s (%s); raise it or lower max_body", name, limit))
+		}
+	}
+	return rt, errors.Join(errs...)
+}
+
+func compileRoute(cfg *config.Source) (*route, error) {
+	token, tokenErr := resolveToken(cfg)
+	src, err := source.Compile(cfg, source.Options{})
+	if err = errors.Join(tokenErr, err); err != nil {
+		return nil, err
+	}
+	return &route{cfg: cfg, source: src, token: token, methods: src.Methods()}, nil
+}
+
+func resolveToken(cfg *config.Source) ([]byte, error) {
+	if cfg.PathToken.IsZero() {
+		return nil, nil
+	}
+	token, err := cfg.PathToken.Resolve()
+	if err == nil && !pathToken.Match(token) {
+		err = cfg.PathToken.Errorf("must be 16 to 256 letters, digits or any of . _ ~ + = -")
+	}
+	return token, err
+}
+
+// install makes rt the routes in use, carrying over what must outlive a reload.
+func (e *Edge) install(rt *routes) {
+	old := cmp.Or(e.routes.Load(), &routes{})
+	for name, r := range rt.bySource {
+		r.metrics = e.metrics.forSource(name, r.source.KeyLabels())
+		r.refusals = e.newRefusals(name)
+		if limit := r.cfg.RateLimit; limit != nil {
+			r.limiter = rate.NewLimiter(rate.Limit(limit.PerSecond), limit.Burst)
+			if before := old.bySource[name]; before != nil && before.limiter != nil && *before.cfg.RateLimit == *limit {
+				r.limiter = before.limiter
+			}
+		}
+	}
+	for name, rules := range old.rules {
+		if rt.bySource[name] == nil {
+			rt.rules[name] = rules
+		}
+	}
+	if len(rt.bySource) == 0 {
+		e.log.Warn("the config has no sources, so every webhook gets 404")
+	}
+	e.routes.Store(rt)
+	for name, before := range old.bySource {
+		e.metrics.retire(name, before, rt.bySource[name])
+	}
+}
+
+// find returns the route that a path names, and the rest of the path.
+func (rt *routes) find(path string) (r *route, token string) {
+	rest, ok := strings.CutPrefix(path, hooksPrefix)
+	if !ok {
+		return nil, ""
+	}
+	name, token, _ := strings.Cut(strings.TrimSuffix(rest, "/"), "/")
+	return rt.bySource[name], token
+}
+
+func (r *route) takesToken(token string) bool {
+	expires := r.cfg.PathToken.Expires
+	return subtle.ConstantTimeCompare([]byte(token), r.token) == 1 && (expires.IsZero() || time.Now().Before(expires))
+}
+
+func bodyLimit(s *config.Source) config.Size { return cmp.Or(s.MaxBody, config.DefaultMaxBody) }
+
+// RecordBytes returns the size of record that the events topic must take, for the body limits that cfg
+// states, and the size that it should take, for those left at the default too.
+func RecordBytes(cfg *config.Config) (must, should int) {
+	stated, largest := cfg.Edge.MaxBody, cmp.Or(cfg.Edge.MaxBody, config.DefaultMaxBody)
+	for _, s := range cfg.Sources {
+		stated = max(stated, s.MaxBody)
+	}
+	// Never less than Kafka's default, which leaves room for a record of rejections.
+	const kafkaDefault = 1_000_000
+	return int(stated + recordExtra), int(max(max(stated, largest)+recordExtra, kafkaDefault))
+}

@@ -1,0 +1,91 @@
+package edge
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/kanca-dev/kanca/edge/internal/source"
+	storedv1 "github.com/kanca-dev/kanca/internal/gen/kanca/stored/v1"
+	"github.com/kanca-dev/kanca/internal/kafka"
+	"github.com/kanca-dev/kanca/internal/record"
+)
+
+// outbox is the memory in which one request's events are encoded.
+type outbox struct {
+	messages []kafka.Message
+	values   []byte
+}
+
+var outboxes = sync.Pool{New: func() any { return new(outbox) }}
+
+func (o *outbox) release() {
+	const keepBytes = 64 << 10
+	if cap(o.values) <= keepBytes {
+		clear(o.messages)
+		o.messages, o.values = o.messages[:0], o.values[:0]
+		outboxes.Put(o)
+	}
+}
+
+// store returns nil only if Kafka confirmed every record. After a refusal some may be stored all the
+// same; the sender's retry repeats them under the same ids, and servers drop the copies.
+func (x *exchange) store(ctx context.Context, records []*storedv1.EventRecord) *source.Refusal {
+	if err := x.writable(); err != nil {
+		return &source.Refusal{Reason: storageUnavailable, Detail: err.Error()}
+	}
+	out := outboxes.Get().(*outbox)
+	defer out.release()
+	warned := 0
+	for _, rec := range records {
+		start := len(out.values)
+		var err error
+		if out.values, err = (proto.MarshalOptions{}).MarshalAppend(out.values, rec); err != nil {
+			return &source.Refusal{Reason: bodyMalformed, Detail: "an event cannot be encoded: " + err.Error()}
+		}
+		event := rec.GetEvent()
+		key := record.Key(event.GetSource(), event.GetResourceId(), event.GetId())
+		out.messages = append(out.messages, kafka.Message{
+			Partition: kafka.Partition{Topic: kafka.Events, Number: x.kafka.PartitionOf(key)},
+			Key:       key, Value: out.values[start:], Time: x.received,
+		})
+		warned += min(len(event.GetWarnings()), 1)
+	}
+	if _, err := x.kafka.Write(ctx, out.messages...); err != nil {
+		return x.writeFailure(err)
+	}
+	m := x.route.metrics
+	m.events.Add(float64(len(records)))
+	m.warnings.Add(float64(warned))
+	m.lastEvent.Set(float64(x.received.Unix()))
+	x.metrics.store.Observe(time.Since(x.received).Seconds())
+	return nil
+}
+
+// writeFailure keeps Kafka's own words, which name brokers and topics, for the log.
+func (e *Edge) writeFailure(err error) *source.Refusal {
+	e.writeErrors.Do(func() { e.log.Error("cannot store events", "error", err) })
+	switch {
+	case errors.Is(err, kafka.ErrTooLarge):
+		return &source.Refusal{Reason: bodyTooLarge, Detail: "the event is larger than the events topic takes"}
+	case errors.Is(err, kafka.ErrOverloaded):
+		return &source.Refusal{Reason: overloaded, Detail: "too many events are waiting for Kafka"}
+	default:
+		return &source.Refusal{Reason: storageUnavailable, Detail: "Kafka did not confirm the write"}
+	}
+}
+
+func (e *Edge) storeRejections(ctx context.Context, value []byte) error {
+	if err := e.writable(); err != nil {
+		return err
+	}
+	_, err := e.kafka.Write(ctx, kafka.Message{Partition: kafka.Partition{Topic: kafka.Rejections}, Value: value})
+	if errors.Is(err, kafka.ErrTooLarge) {
+		e.log.Error("dropped a record of rejections", "error", err)
+		return nil // trying again would hold up all later ones
+	}
+	return err
+}

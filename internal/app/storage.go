@@ -1,0 +1,194 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/kanca-dev/kanca/edge"
+	"github.com/kanca-dev/kanca/internal/config"
+	"github.com/kanca-dev/kanca/internal/embedded"
+	"github.com/kanca-dev/kanca/internal/kafka"
+)
+
+const (
+	ensureTimeout = 10 * time.Second
+	pingTimeout   = 3 * time.Second
+	pingInterval  = time.Second
+)
+
+// Kafka's own errors name brokers, so they go to the log and these go to whoever asks.
+var (
+	errUnchecked   = errors.New("waiting for Kafka")
+	errUnreachable = errors.New("cannot reach Kafka")
+)
+
+// storage is the connection to Kafka, and the embedded broker if there is one.
+type storage struct {
+	cluster *kafka.Cluster
+	broker  *embedded.Broker
+	topics  []kafka.Topic
+	login   kafka.SASL // as at start
+	log     *slog.Logger
+
+	checked chan struct{} // closed once the topics are known to be safe
+	up      atomic.Bool
+}
+
+func kafkaConfig(cfg *config.Config) (kafka.Config, error) {
+	k := cfg.Kafka
+	out := kafka.Config{
+		Brokers: k.Brokers, Prefix: k.TopicPrefix, Partitions: k.Partitions, CreateTopics: k.CreateTopics, Compression: k.Compression,
+		Retention: cfg.Retention, DedupWindow: cfg.LongestDedupWindow(),
+		DeadLetterRetention: cfg.DeadLetterRetention, RejectionRetention: cfg.RejectionRetention,
+		MaxQueueBytes: int(max(cfg.Edge.MaxInFlight, 64*config.MiB)),
+	}
+	out.MinEventBytes, out.MaxEventBytes = edge.RecordBytes(cfg)
+	var tlsErr, saslErr error
+	out.TLS, tlsErr = k.TLS.Client()
+	out.SASL, saslErr = resolveLogin(k.SASL)
+	return out, errors.Join(tlsErr, saslErr)
+}
+
+func resolveLogin(sasl *config.SASL) (kafka.SASL, error) {
+	if sasl == nil {
+		return kafka.SASL{}, nil
+	}
+	username, nameErr := sasl.Username.Resolve()
+	password, passwordErr := sasl.Password.Resolve()
+	return kafka.SASL{Mechanism: sasl.Mechanism, Username: string(username), Password: string(password)}, errors.Join(nameErr, passwordErr)
+}
+
+func openStorage(cfg *config.Config, roles Roles, registry prometheus.Registerer, log *slog.Logger) (*storage, error) {
+	settings, err := kafkaConfig(cfg)
+	if err != nil {
+		return nil, err
+	}
+	settings.Logger = log
+	s := &storage{log: log, login: settings.SASL, checked: make(chan struct{})}
+	s.topics = []kafka.Topic{kafka.Events, kafka.Rejections, kafka.Subscriptions}
+	if roles.Server {
+		s.topics = append(s.topics, kafka.Progress, kafka.DeadLetters)
+	}
+	if e := cfg.Kafka.Embedded; cfg.Kafka.IsEmbedded() {
+		s.broker, err = embedded.Start(embedded.Config{
+			Dir: filepath.Join(string(cfg.DataDir), "kafka"), Listen: e.Listen, NoFsync: !e.Fsync, MaxBytes: int64(e.MaxSize), Logger: log,
+		})
+		if err != nil {
+			return nil, err
+		}
+		settings.Brokers, settings.Dial = []string{s.broker.Addr()}, s.broker.Dial
+	}
+	if s.cluster, err = kafka.Open(settings); err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	s.register(registry)
+	return s, nil
+}
+
+func (s *storage) register(registry prometheus.Registerer) {
+	gauge := func(name, help string, value func() float64) {
+		promauto.With(registry).NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, value)
+	}
+	gauge("kanca_kafka_up", "1 if Kafka answered the last check and every partition in use has a leader.", func() float64 {
+		if s.up.Load() {
+			return 1
+		}
+		return 0
+	})
+	if s.broker != nil {
+		gauge("kanca_embedded_size_bytes", "Size of the embedded broker's folder.",
+			func() float64 { used, _ := s.broker.Size(); return float64(used) })
+		gauge("kanca_embedded_max_size_bytes", "Size at which the edge answers 503.",
+			func() float64 { _, limit := s.broker.Size(); return float64(limit) })
+	}
+}
+
+func (s *storage) close() error {
+	if s == nil {
+		return nil
+	}
+	if s.cluster != nil {
+		s.cluster.Close()
+	}
+	if s.broker != nil {
+		return s.broker.Close()
+	}
+	return nil
+}
+
+// watch checks the topics, for as long as it takes Kafka to answer, and then follows its health.
+func (s *storage) watch(ctx context.Context) error {
+	for {
+		attempt, cancel := context.WithTimeout(ctx, ensureTimeout)
+		err := s.cluster.EnsureTopics(attempt, s.topics...)
+		cancel()
+		if ctx.Err() != nil {
+			return nil
+		} else if err == nil {
+			break
+		} else if !kafka.Transient(err) {
+			return fmt.Errorf("cannot start: %w", err)
+		}
+		s.log.Warn("waiting for Kafka; until it answers, webhooks get 503", "error", err)
+		sleep(ctx, pingInterval)
+	}
+	s.up.Store(true)
+	close(s.checked)
+	for sleep(ctx, pingInterval); ctx.Err() == nil; sleep(ctx, pingInterval) {
+		s.ping(ctx)
+	}
+	return nil
+}
+
+func (s *storage) ping(ctx context.Context) {
+	attempt, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	err := s.cluster.Ping(attempt)
+	switch up := err == nil; {
+	case ctx.Err() != nil, s.up.Swap(up) == up:
+	case up:
+		s.log.Info("Kafka is reachable again")
+	default:
+		s.log.Error("Kafka is unreachable", "error", err)
+	}
+}
+
+func (s *storage) isChecked() bool {
+	select {
+	case <-s.checked:
+		return true
+	default:
+		return false
+	}
+}
+
+// ready ignores a full embedded broker, since delivery must go on.
+func (s *storage) ready() error {
+	switch {
+	case !s.isChecked():
+		return errUnchecked
+	case !s.up.Load():
+		return errUnreachable
+	}
+	return nil
+}
+
+// writable ignores a failed ping: the write itself is the better test, and one partition without a
+// leader is no reason to refuse the others.
+func (s *storage) writable() error {
+	switch {
+	case !s.isChecked():
+		return errUnchecked
+	case s.broker != nil:
+		return s.broker.Full()
+	}
+	return nil
+}

@@ -1,0 +1,144 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/kanca-dev/kanca/edge"
+)
+
+type verifyFlags struct {
+	file            configFlag
+	source, request string
+	now             int64
+	json            bool
+}
+
+func newVerify() *cobra.Command {
+	var f verifyFlags
+	cmd := &cobra.Command{
+		Use:   "verify --source SOURCE --request FILE",
+		Short: "Judge a saved request, and say why it fails",
+		Long: `Judges a saved request as the edge would, with nothing running and nothing stored.
+For a wrong signature it tests the usual causes and names the one that fits.
+
+FILE is a JSON object with method, url, headers and body (the exact bytes, as a
+string; or body_base64), and optionally now. With --json the result has verified
+(signature and timestamp alone), reason, detail, diagnosis, key and events.
+The exit status is 1 unless the request is verified.`,
+		Example: `  kanca verify --config kanca.yaml --source stripe --request request.json
+  kanca verify --source stripe --request request.json --now 1767225600 --json
+  kanca send demo --print | kanca verify --source demo --request -`,
+		Args: cobra.NoArgs,
+		RunE: f.run,
+	}
+	f.file.register(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&f.source, "source", "", "`name` of the source in the config")
+	flags.StringVar(&f.request, "request", "", "saved request `file`, or - for standard input")
+	flags.Int64Var(&f.now, "now", 0, "judge at this time, in Unix `seconds` (default the file's now, or else the clock)")
+	flags.BoolVar(&f.json, "json", false, "print one JSON object")
+	must(errors.Join(cmd.MarkFlagRequired("source"), cmd.MarkFlagRequired("request"), cmd.RegisterFlagCompletionFunc("source", f.file.completeSource)))
+	return cmd
+}
+
+func (f *verifyFlags) run(cmd *cobra.Command, _ []string) error {
+	_, source, err := f.file.loadSource(f.source)
+	if err != nil {
+		return err
+	}
+	data, err := readInput(cmd, f.request)
+	if err != nil {
+		return err
+	}
+	saved, err := parseRequest(data)
+	if err != nil {
+		return fmt.Errorf("%s: %w", f.request, err)
+	}
+	now := time.Now()
+	if cmd.Flags().Changed("now") {
+		now = time.Unix(f.now, 0)
+	} else if saved.Now != 0 {
+		now = time.Unix(saved.Now, 0)
+	}
+	verdict, err := edge.Inspect(cmd.Context(), source, saved.request(source.Name), now)
+	if err != nil {
+		return err
+	}
+	write := writeVerdict
+	if f.json {
+		write = writeVerdictJSON
+	}
+	if err := write(cmd.OutOrStdout(), verdict); err != nil || verdict.Verified {
+		return err
+	}
+	return errors.New("the request is not verified")
+}
+
+func reasonName(v edge.Verdict) string {
+	if v.Reason == 0 {
+		return ""
+	}
+	return v.Reason.String()
+}
+
+func writeVerdictJSON(w io.Writer, v edge.Verdict) error {
+	events := make([]json.RawMessage, len(v.Events))
+	for i, event := range v.Events {
+		var err error
+		if events[i], err = (protojson.MarshalOptions{UseProtoNames: true}).Marshal(event); err != nil {
+			return err
+		}
+	}
+	return json.NewEncoder(w).Encode(struct {
+		Verified  bool              `json:"verified"`
+		Reason    string            `json:"reason"`
+		Detail    string            `json:"detail"`
+		Diagnosis string            `json:"diagnosis"`
+		Key       string            `json:"key"`
+		Events    []json.RawMessage `json:"events"`
+	}{v.Verified, reasonName(v), v.Detail, v.Diagnosis, v.Key, events})
+}
+
+func writeVerdict(w io.Writer, v edge.Verdict) error {
+	var out strings.Builder
+	line := func(label, value string) {
+		if value != "" {
+			fmt.Fprintf(&out, "%-13s %s\n", label, printable(value))
+		}
+	}
+	line("verified", strconv.FormatBool(v.Verified))
+	line("key", v.Key)
+	line("refused", v.Detail)
+	line("diagnosis", v.Diagnosis)
+	for _, event := range v.Events {
+		line("event", event.GetId())
+		line("  provider id", event.GetProviderEventId())
+		line("  type", event.GetType())
+		line("  resource", event.GetResourceId())
+		if at := event.GetOccurredAt(); at != nil {
+			line("  occurred", at.AsTime().Format(time.RFC3339Nano))
+		}
+		for _, warning := range event.GetWarnings() {
+			line("  warning", warning)
+		}
+	}
+	_, err := io.WriteString(w, out.String())
+	return err
+}
+
+// printable quotes text that a terminal could take for a command.
+func printable(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) || r == '\uFFFD' }) {
+		return strconv.Quote(text)
+	}
+	return text
+}
