@@ -1,0 +1,135 @@
+package edge_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+)
+
+// underLoad posts valid events until the function it returns is called, which checks that each got a
+// 200 and is stored.
+func (n *node) underLoad(key string) (stop func()) {
+	var sent atomic.Int64
+	var done atomic.Bool
+	var senders sync.WaitGroup
+	for range 3 {
+		senders.Go(func() {
+			for !done.Load() && !n.t.Failed() {
+				n.expect(200, n.signed(key, event(fmt.Sprint("load", sent.Add(1)))))
+			}
+		})
+	}
+	halt := func() { done.Store(true); senders.Wait() }
+	n.t.Cleanup(halt)
+	return func() {
+		halt()
+		events := stored(n.t, n.Kafka)
+		for i := range sent.Load() {
+			if len(events[fmt.Sprint("load", i+1)]) == 0 {
+				n.t.Fatalf("event %d of %d is not stored", i+1, sent.Load())
+			}
+		}
+	}
+}
+
+// reload saves a config and returns whether it was applied.
+func (n *node) reload(text string) bool {
+	n.t.Helper()
+	count := func() float64 {
+		return max(n.metric(`kanca_config_reloads_total{result="applied"}`), 0) + max(n.metric(`kanca_config_reloads_total{result="refused"}`), 0)
+	}
+	before := count()
+	n.write("next.yaml", text)
+	check(n.t, os.Rename(filepath.Join(n.dir, "next.yaml"), filepath.Join(n.dir, "kanca.yaml")))
+	eventually(n.t, "the config is reloaded", func() bool { return count() > before })
+	return n.metric("kanca_config_last_reload_successful") == 1
+}
+
+func TestRotatingASecretUnderLoadDropsNothing(t *testing.T) {
+	t.Setenv("OLD_SECRET", "old")
+	n := start(t, setup{acme: "secrets: [{env: OLD_SECRET}, new]"})
+	stop := n.underLoad("new")
+	n.expect(200, n.signed("old", event(1)))
+	if metrics := n.ops("/metrics").body; !strings.Contains(metrics, `OLD_SECRET",source="acme"} 1`+"\n") {
+		t.Errorf("no metric shows the old secret's one match:\n%s", metrics)
+	}
+	if !n.reload(setup{acme: "secrets: [new]"}.String()) {
+		t.Fatal("the reload was refused")
+	}
+	n.expect(401, n.signed("old", event(2)))
+	stop()
+}
+
+func TestSecretFileSwappedAsKubernetesDoes(t *testing.T) {
+	t.Parallel()
+	n := &node{t: t, dir: t.TempDir()}
+	n.write("..1/key", "one\n")
+	n.write("..2/key", "two\r\n")
+	check(t, os.Symlink("..1", filepath.Join(n.dir, "..data")))
+	check(t, os.Symlink("..data/key", filepath.Join(n.dir, "key")))
+	n = launch(t, n.dir, setup{acme: "secrets: [{file: key}]"})
+	n.AwaitReady()
+	n.expect(200, n.signed("one", event(1)))
+
+	check(t, os.Symlink("..2", filepath.Join(n.dir, "..data_tmp")))
+	check(t, os.Rename(filepath.Join(n.dir, "..data_tmp"), filepath.Join(n.dir, "..data")))
+	eventually(t, "the new secret passes", func() bool { return n.do(n.signed("two", event(2))).status == 200 })
+	n.expect(401, n.signed("one", event(3)))
+}
+
+func TestHangupReloads(t *testing.T) {
+	t.Parallel()
+	n := start(t, setup{})
+	n.hangup <- syscall.SIGHUP
+	eventually(t, "the config is reloaded", func() bool { return n.metric(`kanca_config_reloads_total{result="applied"}`) == 1 })
+}
+
+func TestRefusedReloadKeepsTheOldConfig(t *testing.T) {
+	t.Parallel()
+	n := start(t, setup{})
+	for want, text := range map[string]string{
+		"not valid YAML":                  "sources: [",
+		"the file is empty":               "",
+		"id or resource rules changed":    setup{acme: "event: {id: body.other, type: body.type, resource: body.order}"}.String(),
+		"looks like a new name for acme":  strings.Replace(setup{}.String(), "acme:", "acme2:", 1),
+		"the events topic was sized for":  setup{acme: "dedup_window: 8d"}.String(),
+		"this edge started with room for": setup{acme: "max_body: 9MiB"}.String(),
+	} {
+		if n.reload(text) || !strings.Contains(n.Logs(), want) {
+			t.Errorf("want the reload refused with %q", want)
+		}
+		n.expect(200, n.signed(secret, event(1)))
+	}
+
+	if !n.reload(setup{acme: "force_reload: true, event: {id: body.order}"}.String()) {
+		t.Fatal("the forced reload was refused")
+	}
+	if n.expect(200, n.signed(secret, event(2))); len(stored(t, n.Kafka)["o2"]) != 1 {
+		t.Error("the forced rule is not in use")
+	}
+}
+
+func TestNewSourceWaitsForItsSecretFile(t *testing.T) {
+	t.Parallel()
+	n := start(t, setup{})
+	if n.reload(setup{sources: "hub: {provider: github, secrets: [{file: late}]}"}.String()) {
+		t.Fatal("a source with no secret was applied")
+	}
+	n.expect(404, n.request("POST", "/hooks/hub", "{}"))
+	n.write("late", "key")
+	eventually(t, "the source exists", func() bool { return n.do(n.request("POST", "/hooks/hub", "{}")).status == 401 })
+}
+
+func TestReloadNamesKeysThatNeedARestart(t *testing.T) {
+	t.Parallel()
+	n := start(t, setup{})
+	applied := n.reload(setup{top: "retention: 1d\nlog: {level: info}", edge: "read_timeout: 3s, trusted_proxies: [10.0.0.0/8]"}.String())
+	if !applied || !strings.Contains(n.Logs(), `keys="edge.read_timeout, retention"`) || n.metric("kanca_config_restart_needed") != 1 {
+		t.Error("want the reload applied, with a warning and a metric about two keys")
+	}
+}
