@@ -1,7 +1,7 @@
 // Package embedded runs a Kafka broker inside the process, for one machine with
 // nothing else installed. It is franz-go's kfake on disk, with what that lacks
 // for real use: a lock on the folder, checked fsyncs, retention, a size cap, and
-// offsets that survive a restart.
+// offsets that survive a restart or a damaged file.
 package embedded
 
 import (
@@ -14,6 +14,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -82,6 +83,9 @@ func (b *Broker) open() (err error) {
 	} else if !locked {
 		return fmt.Errorf("another process is using %s; stop it, or choose another data_dir", b.cfg.Dir)
 	}
+	if err := repairSegments(b.cfg.Dir, b.cfg.Logger); err != nil {
+		return err
+	}
 	if b.starts, err = restoreStarts(b.cfg.Dir); err != nil {
 		return err
 	}
@@ -90,24 +94,25 @@ func (b *Broker) open() (err error) {
 	}
 	// Space comes back a segment at a time, and every partition has one that is partly spent.
 	segmentBytes := min(max(b.cfg.MaxBytes/256, 4<<10), 16<<20)
+	// The log of commits counts against the cap too, and shrinks only when it reaches this.
+	commitBytes := min(max(b.cfg.MaxBytes/64, 64<<10), 10<<20)
 	b.syncer = newSyncer(b.cfg.Dir, b.cfg.Logger)
-	if !b.cfg.NoFsync {
-		b.listener = syncedListener{b.listener, b.syncer}
-	}
+	b.listener = syncedListener{b.listener, b.syncer}
 	b.fake, err = kfake.NewCluster( // On failure it closes the listener.
 		kfake.NumBrokers(1),
 		kfake.DataDir(b.cfg.Dir),
 		kfake.ListenFn(func(_, _ string) (net.Listener, error) { return b.listener, nil }),
 		kfake.BrokerConfigs(map[string]string{
-			"log.segment.bytes":      strconv.FormatInt(segmentBytes, 10),
-			"log.cleaner.backoff.ms": "3000000000000", // never: see applyRetention
+			"log.segment.bytes":       strconv.FormatInt(segmentBytes, 10),
+			"state.log.compact.bytes": strconv.FormatInt(commitBytes, 10),
+			"log.cleaner.backoff.ms":  "3000000000000", // never: see applyRetention
 		}),
-		kfake.WithLogger(&logger{to: b.cfg.Logger}),
+		kfake.WithLogger(&logger{to: b.cfg.Logger, syncer: b.syncer}),
 	)
-	if err != nil || b.cfg.NoFsync {
+	if err != nil {
 		return err
 	}
-	if err = b.syncer.watch(b.fake); err != nil {
+	if err = b.syncer.watch(b.fake, !b.cfg.NoFsync); err != nil {
 		b.fake.Close()
 	}
 	return err
@@ -136,15 +141,20 @@ func (b *Broker) Close() error {
 
 // logger passes on kfake's warnings, which are about the disk, at most once a second.
 type logger struct {
-	to   *slog.Logger
-	last atomic.Int64
+	to     *slog.Logger
+	syncer *syncer
+	last   atomic.Int64
 }
 
 func (l *logger) Logf(level kfake.LogLevel, format string, args ...any) {
 	if level > kfake.LogLevelWarn {
 		return
 	}
-	if now := time.Now().Unix(); l.last.Swap(now) != now {
-		l.to.Warn("embedded broker reports trouble", "detail", fmt.Sprintf(format, args...))
+	detail := fmt.Sprintf(format, args...)
+	if strings.HasPrefix(detail, "persist topics:") {
+		// kfake would go on to confirm records of a topic that a crash makes it forget.
+		l.syncer.fail(fmt.Errorf("%w: %s", errDisk, detail))
+	} else if now := time.Now().Unix(); l.last.Swap(now) != now {
+		l.to.Warn("embedded broker reports trouble", "detail", detail)
 	}
 }

@@ -3,6 +3,7 @@ package embedded_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
@@ -94,9 +95,9 @@ func TestOffsetsGoOnAfterEverythingHasExpired(t *testing.T) {
 		eventually(t, "it has expired", func() bool { return hasBounds(t, c, want+1, want+1) })
 		check(t, b.Close())
 	}
-	check(t, os.WriteFile(segment(cfg.Dir, "3.dat"), []byte("a torn first write"), 0o600))
+	check(t, os.WriteFile(segment(cfg.Dir, "3.dat"), nil, 0o600))
 	if _, c := start(t, cfg); write(t, c, "next", 0) != 3 {
-		t.Fatal("a torn segment reset the offsets")
+		t.Fatal("an empty segment reset the offsets")
 	}
 }
 
@@ -175,6 +176,28 @@ func TestAFullDiskConfirmsNothingAndLosesNothing(t *testing.T) {
 	}
 }
 
+func TestRetentionMakesRoomOnAFullDisk(t *testing.T) {
+	dir := t.TempDir()
+	_, c := start(t, embedded.Config{Dir: dir, NoFsync: true, MaxBytes: 1 << 20})
+	linkSegment(t, dir, "2.dat", "/dev/full")
+	for _, left := range []time.Duration{time.Second, 2 * time.Second} {
+		write(t, c, strings.Repeat("fills a segment ", 1000), time.Hour-left)
+	}
+	eventually(t, "both have expired, while writes to the next segment fail", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		_, _ = c.Write(ctx, kafka.Message{Partition: events0, Value: []byte("refused")})
+		_, err := c.Read(t.Context(), events0, 1, 1)
+		return errors.Is(err, kafka.ErrOutOfRange)
+	})
+	if err := os.Remove(segment(dir, "2.dat")); !errors.Is(err, os.ErrNotExist) {
+		check(t, err)
+	}
+	if offset := write(t, c, "stored", 0); !hasBounds(t, c, 2, offset+1) {
+		t.Errorf("got offset %d, want the log to go on from 2", offset)
+	}
+}
+
 func TestAFailedFsyncConfirmsNothing(t *testing.T) {
 	dir := t.TempDir()
 	b, c := start(t, embedded.Config{Dir: dir})
@@ -182,4 +205,49 @@ func TestAFailedFsyncConfirmsNothing(t *testing.T) {
 	writeUntil(t, c, func() bool { return b.Full() != nil })
 	check(t, os.Remove(segment(dir, "0.dat")))
 	writeUntil(t, c, func() bool { return strings.Contains(b.Full().Error(), "check the disk") })
+}
+
+func TestTopicsThatCannotBeSavedAreNotServed(t *testing.T) {
+	dir := t.TempDir()
+	b, _ := start(t, embedded.Config{Dir: dir, NoFsync: true})
+	check(t, os.Mkdir(filepath.Join(dir, "topics.json.tmp"), 0o700))
+	c, err := kafka.Open(kafka.Config{Brokers: []string{b.Addr()}, Dial: b.Dial, Prefix: "other", CreateTopics: true})
+	check(t, err)
+	defer c.Close()
+	eventually(t, "the disk's failure shows", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+		defer cancel()
+		if c.EnsureTopics(ctx, kafka.Events) == nil {
+			t.Fatal("the topic was confirmed")
+		}
+		return b.Full() != nil
+	})
+}
+
+func TestCommitsDoNotFillTheFolder(t *testing.T) {
+	b, c := start(t, embedded.Config{Dir: t.TempDir(), NoFsync: true, MaxBytes: 1 << 20})
+	for offset := range int64(600) {
+		check(t, c.CommitIdle(t.Context(), "billing", map[int]kafka.Committed{0: {Offset: offset, Metadata: strings.Repeat("m", 4000)}}))
+	}
+	before, _ := b.Size()
+	write(t, c, "makes it measure again", 0)
+	eventually(t, "it has measured, and has room", func() bool {
+		used, _ := b.Size()
+		return used != before && b.Full() == nil
+	})
+}
+
+func TestNearlyFullIsWarnedOfOnce(t *testing.T) {
+	var log strings.Builder
+	b, c := start(t, embedded.Config{Dir: t.TempDir(), MaxBytes: 1 << 20, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	for _, size := range []int{800 << 10, 100 << 10} {
+		before, _ := b.Size()
+		write(t, c, strings.Repeat("x", size), 0)
+		eventually(t, "it has measured", func() bool { used, _ := b.Size(); return used >= before+int64(size) })
+	}
+	check(t, b.Full())
+	check(t, b.Close())
+	if got := log.String(); strings.Count(got, "three quarters full") != 1 || !strings.Contains(got, "kafka.embedded.max_size") {
+		t.Errorf("got the log %q", got)
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -14,9 +15,9 @@ import (
 // partitionsDir is where kfake keeps its segments, as TOPIC-NUMBER/BASE.dat.
 const partitionsDir = "partitions"
 
-// errDisk marks a failed fsync. It is final: the system may have dropped the
-// data, and a second fsync would then succeed without it.
-var errDisk = errors.New("the embedded broker could not flush to its disk; check the disk and restart")
+// errDisk is final. After a failed fsync the system may have dropped the data,
+// and a second one would then succeed without it.
+var errDisk = errors.New("the embedded broker could not save to its disk; check the disk and restart")
 
 func partitionFolders(dir string) (names []string, _ error) {
 	entries, err := os.ReadDir(filepath.Join(dir, partitionsDir))
@@ -38,6 +39,21 @@ func partitionIn(folder string) (topic string, number int32, ok bool) {
 	topic, badTopic := url.PathUnescape(folder[:max(cut, 0)])
 	n, badNumber := strconv.ParseInt(folder[cut+1:], 10, 32)
 	return topic, int32(n), badTopic == nil && badNumber == nil
+}
+
+func partitionPath(dir, folder string) string { return filepath.Join(dir, partitionsDir, folder) }
+
+// segmentsIn returns the base offsets of a partition's segments, in order.
+func segmentsIn(folder string) (bases []int64, _ error) {
+	files, err := os.ReadDir(folder)
+	for _, file := range files {
+		name, isSegment := strings.CutSuffix(file.Name(), ".dat")
+		if base, err := strconv.ParseInt(name, 10, 64); isSegment && err == nil {
+			bases = append(bases, base)
+		}
+	}
+	slices.Sort(bases)
+	return bases, err
 }
 
 func segmentPath(folder string, base int64) string {

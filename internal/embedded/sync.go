@@ -5,11 +5,8 @@ import (
 	"log/slog"
 	"maps"
 	"net"
-	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -51,8 +48,11 @@ func newSyncer(dir string, log *slog.Logger) *syncer {
 }
 
 // watch lets clients be served. It first flushes what a killed process may have left in memory.
-func (s *syncer) watch(fake *kfake.Cluster) error {
+func (s *syncer) watch(fake *kfake.Cluster, flush bool) error {
 	defer close(s.ready)
+	if !flush {
+		return nil
+	}
 	s.fake = fake
 	fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Observe: true, Count: -1, When: s.mark})
 	folders, err := partitionFolders(s.dir)
@@ -80,7 +80,7 @@ func (s *syncer) mark(req kmsg.Request) bool {
 func (s *syncer) wait() error {
 	target := s.marked.Load()
 	if s.flushed.Load() >= target {
-		return nil
+		return s.failure()
 	}
 	s.flushing.Lock()
 	defer s.flushing.Unlock()
@@ -97,14 +97,19 @@ func (s *syncer) wait() error {
 		s.flushed.Store(covered)
 		return nil
 	}
-	if errors.Is(err, errDisk) {
-		s.broken.Store(&err)
-	}
-	s.log.Error("embedded broker cannot confirm writes", "error", err)
+	s.fail(err)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	maps.Copy(s.dirty, dirty)
 	return err
+}
+
+// fail reports err, and ends all replies if it is an errDisk.
+func (s *syncer) fail(err error) {
+	if errors.Is(err, errDisk) {
+		s.broken.Store(&err)
+	}
+	s.log.Error("embedded broker cannot confirm writes", "error", err)
 }
 
 // close ends flushing, which would wait for ever on a closed kfake.
@@ -143,7 +148,7 @@ func (s *syncer) flushFolders(folders []string) error {
 	for i, folder := range folders {
 		slots <- struct{}{}
 		flushes.Go(func() {
-			errs[i] = s.flushFolder(filepath.Join(s.dir, partitionsDir, folder))
+			errs[i] = s.flushFolder(partitionPath(s.dir, folder))
 			<-slots
 		})
 	}
@@ -154,21 +159,10 @@ func (s *syncer) flushFolders(folders []string) error {
 // flushFolder flushes the segments that can have grown, and the names of new ones.
 // kfake does without its index files, so those are left to the system.
 func (s *syncer) flushFolder(folder string) error {
-	files, err := os.ReadDir(folder)
-	if err != nil {
+	bases, err := segmentsIn(folder)
+	if err != nil || len(bases) == 0 {
 		return unlessMissing(err)
 	}
-	var bases []int64
-	for _, file := range files {
-		name, isSegment := strings.CutSuffix(file.Name(), ".dat")
-		if base, err := strconv.ParseInt(name, 10, 64); isSegment && err == nil {
-			bases = append(bases, base)
-		}
-	}
-	if len(bases) == 0 {
-		return nil
-	}
-	slices.Sort(bases)
 	was, _ := s.newest.Load(folder)
 	from := slices.IndexFunc(bases, func(base int64) bool { return was == base })
 	for _, base := range bases[max(from, 0):] {

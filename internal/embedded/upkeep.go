@@ -29,7 +29,7 @@ func (b *Broker) Size() (used, limit int64) { return b.size.Load(), b.cfg.MaxByt
 // Full returns an error while the folder is at its cap. It is cheap enough to
 // call for every request. The broker itself refuses nothing, so that stored
 // events can still be acknowledged; it is for the edge to stop taking new ones.
-// After a failed fsync it returns that error, and the broker answers nobody.
+// After the disk has failed it returns that error, and the broker answers nobody.
 func (b *Broker) Full() error {
 	if err := b.syncer.failure(); err != nil {
 		return err
