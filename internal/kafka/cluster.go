@@ -99,6 +99,8 @@ type Cluster struct {
 	identity atomic.Pointer[string]
 	warnings rate.Sometimes
 
+	firstCreation atomic.Pointer[time.Time] // when it first tried to create topics
+
 	ctx   context.Context // ends at Close
 	stop  context.CancelFunc
 	tasks sync.WaitGroup

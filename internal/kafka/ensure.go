@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	kafkago "github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol/createtopics"
@@ -15,6 +16,8 @@ import (
 const (
 	wantReplicas  = 3
 	topicResource = int8(kafkago.ResourceTypeTopic)
+	// joinGrace is how long the listed brokers get to join before topics are made on fewer.
+	joinGrace = 10 * time.Second
 )
 
 // EnsureTopics makes sure that the topics exist and are safe, and returns every
@@ -32,6 +35,10 @@ func (c *Cluster) EnsureTopics(ctx context.Context, topics ...Topic) error {
 	for _, t := range set.list() {
 		if err := c.checkTopic(ctx, t, rt.topics[t]); err != nil {
 			problems = append(problems, fmt.Errorf("kafka: topic %s: %w", c.names[t], err))
+		}
+		if have, room := rt.topics[t].replicas, min(wantReplicas, len(rt.brokers)); have < room {
+			c.cfg.Logger.Warn("a Kafka topic has too few replicas to outlast a broker; add some with kafka-reassign-partitions",
+				"topic", c.names[t], "replicas", have, "wanted", room)
 		}
 	}
 	if len(problems) == 0 && set.has(setOf(Subscriptions)) {
@@ -62,7 +69,7 @@ func (c *Cluster) awaitTopics(ctx context.Context, set topicSet) (rt *routes, er
 		if len(missing) == 0 || !c.cfg.CreateTopics {
 			return nil
 		}
-		if err := c.create(ctx, missing, min(wantReplicas, len(rt.brokers))); err != nil {
+		if err := c.createReplicated(ctx, missing, len(rt.brokers)); err != nil {
 			return err
 		}
 		return rt.topics[missing[0]].err // Look again until the brokers know them.
@@ -80,6 +87,22 @@ func (c *Cluster) missingError(missing []Topic, replicas int) error {
 			c.cfg.Brokers[0], c.names[t], c.partitionCount(t), replicas, c.settingsFor(t, replicas).join(" --config "))
 	}
 	return unfit{fmt.Errorf("topics are missing and kafka.create_topics is off; turn it on, or run:%s", &commands)}
+}
+
+// createReplicated uses as many replicas as it can, since topics made while
+// the cluster is starting or a broker is down keep their count for good.
+func (c *Cluster) createReplicated(ctx context.Context, topics []Topic, live int) error {
+	c.firstCreation.CompareAndSwap(nil, new(time.Now()))
+	for replicas := wantReplicas; ; replicas-- {
+		// Kafka counts brokers that are down, which its metadata leaves out.
+		err := c.create(ctx, topics, replicas)
+		if !errors.Is(err, kafkago.InvalidReplicationFactor) || replicas <= live {
+			return err
+		}
+		if listed := len(c.cfg.Brokers); replicas <= listed && time.Since(*c.firstCreation.Load()) < joinGrace {
+			return fmt.Errorf("only %d of the %d brokers listed have joined the cluster", live, listed)
+		}
+	}
 }
 
 func (c *Cluster) create(ctx context.Context, topics []Topic, replicas int) error {

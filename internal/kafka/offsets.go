@@ -102,8 +102,9 @@ func (c *Cluster) listOffsets(ctx context.Context, addr string, led []Partition,
 			req.Topics = append(req.Topics, listoffsets.RequestTopic{Topic: c.names[p.Topic]})
 		}
 		topic := &req.Topics[len(req.Topics)-1]
-		topic.Partitions = append(topic.Partitions,
-			listoffsets.RequestPartition{Partition: int32(p.Number), CurrentLeaderEpoch: -1, Timestamp: millis})
+		topic.Partitions = append(topic.Partitions, listoffsets.RequestPartition{
+			Partition: int32(p.Number), CurrentLeaderEpoch: c.router.current.Load().epoch(p), Timestamp: millis,
+		})
 	}
 	reply, err := call[*listoffsets.Response](ctx, c.pool, addr, requestTimeout, req)
 	if err != nil {

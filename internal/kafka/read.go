@@ -168,7 +168,7 @@ func (c *Cluster) fetchRequest(plan fetchPlan) *fetch.Request {
 		topic := &req.Topics[len(req.Topics)-1]
 		topic.Partitions = append(topic.Partitions, fetch.RequestPartition{
 			Partition:          int32(pos.partition.Number),
-			CurrentLeaderEpoch: -1,
+			CurrentLeaderEpoch: c.router.current.Load().epoch(pos.partition),
 			FetchOffset:        pos.offset,
 			LogStartOffset:     -1,
 			PartitionMaxBytes:  int32(plan.partitionBytes),

@@ -24,6 +24,9 @@ const (
 	refreshPause = 100 * time.Millisecond
 	// hedgeAfter is how long one broker may take before the next is asked too.
 	hedgeAfter = 250 * time.Millisecond
+	// maxDoubts is how many answers in a row must turn a topic's leaders back
+	// before that is believed, as it must be of a topic that was recreated.
+	maxDoubts = 10
 )
 
 // routes is what a broker last said about the cluster. It never changes.
@@ -40,7 +43,28 @@ type routes struct {
 type topicRoutes struct {
 	err      error
 	leaders  []string // by partition; empty where there is none
+	epochs   []int32  // by partition; each rises with a change of leader
 	replicas int      // the most that any partition has
+	doubts   int      // answers in a row that had an older epoch
+}
+
+// epoch makes a broker refuse a request if it knows of another leader, or not
+// yet of this one. Without it, one that has lost the lead serves its own copy.
+func (r *routes) epoch(p Partition) int32 {
+	if epochs := r.topics[p.Topic].epochs; p.Number < len(epochs) {
+		return epochs[p.Number]
+	}
+	return -1
+}
+
+// keepNewer undoes what t says from before old. A broker that was frozen or cut
+// off still names itself as the leader, and its log ends too early.
+func (t *topicRoutes) keepNewer(old topicRoutes) {
+	for n := range min(len(t.epochs), len(old.epochs)) {
+		if t.epochs[n] < old.epochs[n] && old.doubts < maxDoubts {
+			t.leaders[n], t.epochs[n], t.doubts = old.leaders[n], old.epochs[n], old.doubts+1
+		}
+	}
 }
 
 func (r *routes) leader(p Partition) (string, error) {
@@ -182,16 +206,17 @@ func (r *router) read(reply *metadata.Response, into *routes) {
 		if !ok {
 			continue
 		}
-		found := topicRoutes{leaders: make([]string, len(topic.Partitions))}
+		found := topicRoutes{leaders: make([]string, len(topic.Partitions)), epochs: make([]int32, len(topic.Partitions))}
 		if topic.ErrorCode != 0 {
 			found.err = brokerError{kafkago.Error(topic.ErrorCode), topic.Name}
 		}
 		for _, p := range topic.Partitions {
 			if p.PartitionIndex >= 0 && int(p.PartitionIndex) < len(found.leaders) {
-				found.leaders[p.PartitionIndex] = addrs[p.LeaderID]
+				found.leaders[p.PartitionIndex], found.epochs[p.PartitionIndex] = addrs[p.LeaderID], p.LeaderEpoch
 			}
 			found.replicas = max(found.replicas, len(p.ReplicaNodes))
 		}
+		found.keepNewer(into.topics[t])
 		into.topics[t] = found
 	}
 }

@@ -39,15 +39,16 @@ type Node struct {
 }
 
 // StartEmbedded runs the embedded broker, without fsync, in a process of its own.
-func StartEmbedded(t testing.TB) *Private {
+// The flags go to the command in ./broker.
+func StartEmbedded(t testing.TB, flags ...string) *Private {
 	t.Helper()
 	dir := t.TempDir()
 	binary := filepath.Join(dir, "broker")
-	if out, err := exec.Command("go", "build", "-o", binary, "github.com/kanca-dev/kanca/internal/kafkatest/broker").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", binary, "github.com/kanca-dev/kanca/internal/kafkatest/broker").CombinedOutput(); err != nil {
 		t.Fatalf("build the broker: %v\n%s", err, out)
 	}
 	node := &Node{Addr: FreeAddr(t), Log: filepath.Join(dir, "log")}
-	node.command = []string{binary, "-dir", filepath.Join(dir, "data"), "-listen", node.Addr}
+	node.command = append([]string{binary, "-dir", filepath.Join(dir, "data"), "-listen", node.Addr}, flags...)
 	return startNodes(t, []string{node.Addr}, node)
 }
 

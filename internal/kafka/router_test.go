@@ -1,0 +1,86 @@
+package kafka_test
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/kanca-dev/kanca/internal/kafka"
+	"github.com/kanca-dev/kanca/internal/kafkatest"
+)
+
+// A second cluster with a shorter log plays a broker that was frozen while it lost the lead.
+func TestABrokerFromThePastIsNotBelieved(t *testing.T) {
+	t.Parallel()
+	past := kafkatest.Embedded(t)
+	past.Prefix = "kanca"
+	past.Open(t)
+	fake, writer := threeBrokers(t)
+	check(t, fake.MoveTopicPartition("kanca.events", 0, 1))
+	write(t, writer, events0, "a", "b")
+
+	c := open(t, kafka.Config{Brokers: fake.ListenAddrs(), Partitions: 4})
+	wantValues(t, readAll(t, c, events0, 0), "a", "b")
+	var staleAnswers atomic.Int32
+	answerAs(t, fake, past, func() bool { return staleAnswers.Add(-1) >= 0 })
+	staleAnswers.Store(3)
+	check(t, c.Ping(testContext(t)))
+	wantValues(t, readAll(t, c, events0, 1), "b")
+
+	// When every broker says so, the topic has been recreated.
+	staleAnswers.Store(1 << 30)
+	eventually(t, "the shorter log is believed", func() bool {
+		check(t, c.Ping(testContext(t)))
+		_, err := c.Read(testContext(t), events0, 2, 1)
+		return errors.Is(err, kafka.ErrPastEnd)
+	})
+}
+
+// answerAs makes fake give other's metadata for the events topic whenever stale holds.
+func answerAs(t *testing.T, fake *kfake.Cluster, other kafkatest.Broker, stale func() bool) {
+	req := kmsg.NewPtrMetadataRequest()
+	req.Topics = []kmsg.MetadataRequestTopic{{Topic: new("kanca.events")}}
+	old, err := req.RequestWith(testContext(t), other.Client(t))
+	check(t, err)
+	fake.ControlKey(int16(kmsg.Metadata), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		fake.KeepControl()
+		reply := *old
+		reply.Version = req.GetVersion()
+		return &reply, nil, stale()
+	})
+}
+
+func TestTopicsWaitForTheListedBrokersToJoin(t *testing.T) {
+	t.Parallel()
+	fake, err := kfake.NewCluster(kfake.NumBrokers(1))
+	check(t, err)
+	t.Cleanup(fake.Close)
+	b := kafkatest.Broker{Brokers: fake.ListenAddrs(), Prefix: "kanca"}
+	cfg := b.Config()
+	cfg.Brokers = append(cfg.Brokers, kafkatest.FreeAddr(t), kafkatest.FreeAddr(t))
+	refused := make(chan struct{}, 1)
+	fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.CreateTopics}, Observe: true, Count: -1, When: func(kmsg.Request) bool {
+		select {
+		case refused <- struct{}{}:
+		default:
+		}
+		return false
+	}})
+	c := open(t, cfg)
+	done, _ := background(t, func(ctx context.Context) error { return c.EnsureTopics(ctx, kafka.Events) })
+	for range 4 { // More than it takes to count down to one replica.
+		receive(t, refused)
+	}
+	for range 2 {
+		_, _, err := fake.AddNode(-1, 0)
+		check(t, err)
+	}
+	check(t, receive(t, done))
+	if got := fake.TopicInfo("kanca.events").NumReplicas; got != 3 {
+		t.Errorf("got %d replicas, want 3", got)
+	}
+}
