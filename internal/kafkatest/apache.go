@@ -23,6 +23,8 @@ type ApacheOptions struct {
 	// Properties add to or replace each broker's. The listeners are named
 	// CLIENT, INTERNAL and CONTROLLER.
 	Properties map[string]string
+	// Edit has the last word on each broker's properties, and may add listeners.
+	Edit func(node int, properties map[string]string)
 	// FormatArgs go to "kafka-storage format", as --add-scram does.
 	FormatArgs []string
 	// Heap is each broker's, as Java writes it; 384m if empty.
@@ -57,6 +59,9 @@ func StartApache(t testing.TB, o ApacheOptions) *Private {
 		properties["listeners"] = fmt.Sprintf("CLIENT://%s,INTERNAL://%s,CONTROLLER://%s", addr, internal, controllers[i])
 		properties["advertised.listeners"] = fmt.Sprintf("CLIENT://%s,INTERNAL://%s", advertised, internal)
 		maps.Copy(properties, o.Properties)
+		if o.Edit != nil {
+			o.Edit(i, properties)
+		}
 
 		nodes[i] = &Node{
 			Addr:    addr,
