@@ -1,0 +1,135 @@
+package history
+
+import (
+	"slices"
+
+	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+)
+
+// checkEvent checks that a subscription got an event until it was settled, and not after.
+func (c *checker) checkEvent(subscription string, event int) {
+	f, deliveries := &c.facts[event], c.deliveries[subscription][event]
+	if !c.selects(subscription, event) {
+		for _, d := range deliveries {
+			c.count(WrongStatus, "the filter does not select %v", d)
+		}
+		return
+	}
+	if f.accepted != 0 && !slices.ContainsFunc(deliveries, (*Delivery).final) {
+		c.count(Lost, "event %d in %s, accepted at %v%s", event, subscription, f.accepted, c.story(subscription, event))
+	}
+
+	var done *Delivery // the first whose ack or rejection was confirmed
+	for _, d := range deliveries {
+		if d.Sum != c.Events[event].Sum {
+			c.count(Lost, "the payload differs in %v", d)
+		}
+		// A redrive is judged again, against what the subscription has acked since.
+		if d.Freshness != f.freshness && d.Cause != kancav1.DeliveryCause_DELIVERY_CAUSE_REDRIVE {
+			c.count(WrongStatus, "%v says %v, and is %v", d, d.Freshness, f.freshness)
+		}
+		if !d.asked() && d.Confirmed && d.final() && (done == nil || d.Closed < done.Closed) {
+			done = d
+		}
+	}
+	for _, d := range deliveries {
+		switch {
+		case d.asked():
+			c.checkAsked(d)
+		case done == nil || d == done:
+		case d.Confirmed && d.final(), d.Received > done.Closed && !c.excuse(d, done.Closed):
+			c.count(AfterAck, "%v, after %v", d, done)
+		}
+	}
+}
+
+// excuse notes a delivery that arrived after a time by which it had to be sent, if its lease ended
+// and it may have been sent by then.
+func (c *checker) excuse(d *Delivery, sendBy Time) bool {
+	if d.Confirmed || d.SentAfter > sendBy {
+		return false
+	}
+	c.excused[d] = true
+	return true
+}
+
+// checkAsked allows an event one more confirmed ack for each command that an operator had given.
+func (c *checker) checkAsked(d *Delivery) {
+	var commands, used int
+	var lastUsed Time
+	for _, command := range c.commands[subject{d.Subscription, d.Event}] {
+		if command.Cause == d.Cause && command.Began < d.Received {
+			commands++
+		}
+	}
+	for _, other := range c.deliveries[d.Subscription][d.Event] {
+		if other.Cause == d.Cause && other.Confirmed && other.final() && other.Received < d.Received {
+			used, lastUsed = used+1, max(lastUsed, other.Closed)
+		}
+	}
+	if used < commands {
+		c.Counts[OperatorAsked]++
+	} else if !c.excuse(d, lastUsed) {
+		c.count(AfterAck, "no operator asked for %v", d)
+	}
+}
+
+// checkOrder checks that a resource's events, given in the order stored, went out in that order.
+func (c *checker) checkOrder(subscription string, events []int) {
+	// No event may arrive before the consumer has had its last word on the one before.
+	previous, settled := -1, Time(0)
+	for _, n := range events {
+		if !c.selects(subscription, n) {
+			continue
+		}
+		own := Time(0)
+		for _, d := range c.deliveries[subscription][n] {
+			if previous >= 0 && (settled == 0 || d.Received < settled) {
+				c.count(OutOfOrder, "%v, before event %d was settled%s", d, previous, c.story(subscription, previous))
+			}
+			if d.final() {
+				own = earliest(own, d.Settled)
+			}
+		}
+		previous, settled = n, own
+	}
+
+	// Nor may one arrive once a later one has.
+	var later *Delivery
+	for _, n := range slices.Backward(events) {
+		deliveries := c.deliveries[subscription][n]
+		for _, d := range deliveries {
+			if later != nil && !d.asked() && d.Received > later.Received && !c.excuse(d, later.Received) {
+				c.count(OutOfOrder, "%v, after %v", d, later)
+			}
+		}
+		if len(deliveries) > 0 && (later == nil || deliveries[0].Received < later.Received) {
+			later = deliveries[0]
+		}
+	}
+}
+
+// checkFlight checks that consumers held one delivery of a resource at a time. That goes for those
+// that an operator asked for, too.
+func (c *checker) checkFlight(subscription string, events []int) {
+	var all []*Delivery
+	for _, n := range events {
+		all = append(all, c.deliveries[subscription][n]...)
+	}
+	slices.SortStableFunc(all, byReceipt)
+	for i, held := range all {
+		until := held.Settled
+		if until == 0 {
+			until = held.Closed
+		}
+		for _, d := range all[i+1:] {
+			switch {
+			case d.Received >= until:
+			case !held.Confirmed:
+				c.excused[held] = true
+			case !c.excuse(d, held.Received):
+				c.count(InFlightTwice, "%v, during %v", d, held)
+			}
+		}
+	}
+}

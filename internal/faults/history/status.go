@@ -1,0 +1,69 @@
+package history
+
+import (
+	"fmt"
+	"slices"
+
+	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+)
+
+// contradict says why a status cannot be true, or returns "". An answer must show all that was
+// confirmed before it was asked for, and nothing that was sent after it came.
+func (c *checker) contradict(s Status) string {
+	f := &c.facts[s.Event]
+	if s.State == kancav1.EventState_EVENT_STATE_UNSPECIFIED {
+		if f.accepted != 0 && f.accepted < s.Asked {
+			return "an accepted event is unknown"
+		}
+		return ""
+	}
+	if f.first != nil && (s.Place != f.first.Place || s.Freshness != f.freshness) {
+		return fmt.Sprintf("the event is at %v, and is %v", f.first.Place, f.freshness)
+	}
+	var accepted, sent int
+	for _, p := range f.posts {
+		if p.Accepted() && p.Ended < s.Asked {
+			accepted++
+		}
+		if p.Began < s.Answered {
+			sent++
+		}
+	}
+	if s.Copies != 0 && (s.Copies < accepted || s.Copies > sent) {
+		return fmt.Sprintf("%d copies had been accepted, and %d sent", accepted, sent)
+	}
+	return c.contradictState(s)
+}
+
+func (c *checker) contradictState(s Status) string {
+	deliveries := c.deliveries[s.Subscription][s.Event]
+	claimed := func(action Action) bool {
+		return slices.ContainsFunc(deliveries, func(d *Delivery) bool {
+			return d.Action == action && d.Settled < s.Answered && d.Consumer == s.Consumer && d.Attempt == s.Attempts
+		})
+	}
+	confirmed := func(action Action) bool {
+		return slices.ContainsFunc(deliveries, func(d *Delivery) bool { return d.Action == action && d.Confirmed && d.Closed < s.Asked })
+	}
+	commanded := slices.ContainsFunc(c.commands[subject{s.Subscription, s.Event}], func(c Command) bool { return c.Began < s.Answered })
+
+	switch s.State {
+	case kancav1.EventState_EVENT_STATE_ACKED:
+		if !claimed(Ack) {
+			return "that consumer had not acked that attempt"
+		}
+	case kancav1.EventState_EVENT_STATE_DEAD:
+		if !claimed(Reject) || confirmed(Ack) {
+			return "that consumer had not rejected that attempt, or a redrive had been acked"
+		}
+	case kancav1.EventState_EVENT_STATE_SKIPPED:
+		if c.selects(s.Subscription, s.Event) {
+			return "the subscription selects it"
+		}
+	default:
+		if s.Final || !commanded && (confirmed(Ack) || confirmed(Reject)) {
+			return "it had been settled"
+		}
+	}
+	return ""
+}
