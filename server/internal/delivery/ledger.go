@@ -2,6 +2,7 @@ package delivery
 
 import (
 	"slices"
+	"sort"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -68,6 +69,19 @@ func (l *Ledger) Restore(settled []int64) {
 // Settled reports whether the subscription is done with an event, extras aside. It is true of None.
 func (l *Ledger) Settled(offset int64) bool {
 	return offset < l.Floor || l.settled.Contains(uint64(offset))
+}
+
+// NextUnsettled returns the first offset, from the given one on, that is not Settled.
+func (l *Ledger) NextUnsettled(offset int64) int64 {
+	offset = max(offset, l.Floor)
+	if !l.Settled(offset) {
+		return offset
+	}
+	// A run of settled offsets ends where the count of them stops keeping pace.
+	before := l.SettledBelow(offset)
+	return offset + int64(sort.Search(int(l.settled.GetCardinality()), func(n int) bool {
+		return l.SettledBelow(offset+int64(n)+1)-before <= int64(n)
+	}))
 }
 
 // SettledBelow counts the settled events from the floor up to an offset.

@@ -24,7 +24,8 @@ const (
 	storeTimeout = 5 * time.Second
 )
 
-var errShuttingDown = apierror.New(kancav1.ErrorReason_ERROR_REASON_SHUTTING_DOWN, "the server is stopping; connect again")
+// ErrShuttingDown ends the streams of a server that is stopping.
+var ErrShuttingDown = apierror.New(kancav1.ErrorReason_ERROR_REASON_SHUTTING_DOWN, "the server is stopping; connect again")
 
 // Hub starts and stops the runners. It is safe for concurrent use.
 type Hub struct {
@@ -53,7 +54,7 @@ func (h *Hub) Open(s *catalog.Subscription, limits delivery.Stream) (*Stream, er
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.draining {
-		return nil, errShuttingDown
+		return nil, ErrShuttingDown
 	}
 	r := h.runners[s.GetUid()]
 	if r == nil || r.leaving {
@@ -142,7 +143,7 @@ func (h *Hub) Drain() {
 	h.draining = true
 	h.mu.Unlock()
 	h.EventsAdded()
-	timer := time.AfterFunc(DrainTimeout+storeTimeout, func() { h.abort(errShuttingDown) })
+	timer := time.AfterFunc(DrainTimeout+storeTimeout, func() { h.abort(ErrShuttingDown) })
 	defer timer.Stop()
 	h.running.Wait()
 }

@@ -235,7 +235,7 @@ func (r *runner) drain(now time.Time) {
 		s.draining = true
 		r.machine.Drain(id)
 		if !s.closed && (r.machine.InFlight(id) == 0 || now.After(r.drainBy)) {
-			r.close(now, s, false, errShuttingDown)
+			r.close(now, s, false, ErrShuttingDown)
 		}
 	}
 }

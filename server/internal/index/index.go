@@ -9,6 +9,7 @@
 package index
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"iter"
@@ -64,6 +65,11 @@ type Index struct {
 type Place struct {
 	Partition int
 	Offset    int64
+}
+
+// Compare orders places by partition, and then by offset.
+func (p Place) Compare(other Place) int {
+	return cmp.Or(cmp.Compare(p.Partition, other.Partition), cmp.Compare(p.Offset, other.Offset))
 }
 
 // Open opens the index in a folder, and starts an empty one if that is missing or unusable.

@@ -45,11 +45,20 @@ func (b *Book) Standing(at Place) Standing {
 	return s
 }
 
-// Settled reports whether the subscription is done with an event.
-func (b *Book) Settled(at Place) bool {
-	b.Lock()
-	defer b.Unlock()
-	return b.ledgers[at.Partition].Settled(at.Offset)
+// Unsettled yields the places of a partition's unsettled events from an offset on.
+func (b *Book) Unsettled(from Place) iter.Seq[Place] {
+	return func(yield func(Place) bool) {
+		for at := from; ; at.Offset++ {
+			b.Lock()
+			at.Offset = b.ledgers[at.Partition].NextUnsettled(at.Offset)
+			b.Unlock()
+			e := b.index.firstEntry(at)
+			if e == nil || e.Offset == at.Offset && !e.Passed && !yield(at) {
+				return
+			}
+			at.Offset = max(at.Offset, e.Offset-1)
+		}
+	}
 }
 
 // History returns an event's last steps, oldest first.
@@ -81,7 +90,13 @@ func (b *Book) Waits(from Place) iter.Seq[delivery.Wait] {
 // Letter returns the DEAD outcome of an event whose dead letter is listed or being redriven, or nil.
 func (b *Book) Letter(at Place) *storedv1.Outcome { return b.reader(at.Partition).Letter(at.Offset) }
 
-// FindLetters returns the places of such events that have an id.
+// Redriving reports whether an event's dead letter is being redriven.
+func (b *Book) Redriving(at Place) bool {
+	w, _ := b.reader(at.Partition).Wait(at.Offset)
+	return w.Cause == kancav1.DeliveryCause_DELIVERY_CAUSE_REDRIVE
+}
+
+// FindLetters returns the places of the events with an id that have a Letter.
 func (b *Book) FindLetters(id record.Hash) (places []Place) {
 	prefix := newKey(tableLetterID).id(b.uid).hash(id)
 	for k := range b.index.scan(b.index.db, prefix, prefix.end()) {
@@ -109,6 +124,15 @@ func (b *Book) Deaths(from Death) iter.Seq[Death] {
 			}
 		}
 	}
+}
+
+// LastDeath is the Time of the latest listed dead letter, or 0.
+func (b *Book) LastDeath() int64 {
+	prefix := newKey(tableLetterList).id(b.uid)
+	for k := range b.index.scanBack(prefix, prefix.end()) {
+		return lastNumber(k[:len(k)-placeSize])
+	}
+	return 0
 }
 
 // Lag is how far a subscription is behind in a partition.

@@ -107,9 +107,14 @@ func (r *Replica) ReadOrExhume(ctx context.Context, book *index.Book, at index.P
 	if !errors.Is(err, ErrGone) {
 		return event, err
 	}
+	return r.Exhume(ctx, book, at)
+}
+
+// Exhume returns an event from the dead letter that a subscription has for it, or else ErrGone.
+func (r *Replica) Exhume(ctx context.Context, book *index.Book, at index.Place) (Encoded, error) {
 	dead := book.Letter(at)
 	if dead == nil {
-		return nil, err
+		return nil, ErrGone
 	}
 	batch, err := r.fetch(ctx, letterPartition(at), dead.GetLetter().GetOffset(), 0)
 	if err != nil {

@@ -1,0 +1,115 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"google.golang.org/grpc/peer"
+
+	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/internal/kafka"
+	"github.com/kanca-dev/kanca/server/internal/apierror"
+	"github.com/kanca-dev/kanca/server/internal/caller"
+	"github.com/kanca-dev/kanca/server/internal/catalog"
+	"github.com/kanca-dev/kanca/server/internal/delivery"
+	"github.com/kanca-dev/kanca/server/internal/dispatch"
+)
+
+const (
+	defaultStreamEvents, maxStreamEvents = 100, 10_000
+	defaultStreamBytes, maxStreamBytes   = 32 << 20, 256 << 20
+	maxConsumerName                      = 128
+	payloadChunk                         = 1 << 20
+)
+
+// Consumer returns the implementation of kanca.v1.ConsumerService.
+func (s *Service) Consumer() kancav1.ConsumerServiceServer { return consumer{s: s} }
+
+type consumer struct {
+	kancav1.UnsafeConsumerServiceServer // A method that is missing does not compile.
+	s                                   *Service
+}
+
+func (c consumer) Subscribe(stream kancav1.ConsumerService_SubscribeServer) error {
+	first, err := stream.Recv()
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if first.GetOpen() == nil {
+		return apierror.Invalid("the first message must be open")
+	}
+	// An opened stream must be served even if the index fails at that moment: its runner waits for it.
+	var opened *dispatch.Stream
+	_, err = call(stream.Context(), c.s, first.GetOpen(), func(e *engine, ctx context.Context, r *kancav1.SubscribeRequest_Open) (_ struct{}, err error) {
+		opened, err = e.open(ctx, r)
+		return struct{}{}, err
+	})
+	if opened == nil {
+		return err
+	}
+	return opened.Serve(stream)
+}
+
+func (e *engine) open(ctx context.Context, r *kancav1.SubscribeRequest_Open) (*dispatch.Stream, error) {
+	switch {
+	case len(r.GetConsumer()) > maxConsumerName:
+		return nil, apierror.Invalid("consumer: must be at most %d bytes, got %d", maxConsumerName, len(r.GetConsumer()))
+	case r.GetMaxEvents() < 0 || r.GetMaxEvents() > maxStreamEvents:
+		return nil, apierror.Invalid("max_events: must be from 1 to %d, got %d", maxStreamEvents, r.GetMaxEvents())
+	case r.GetMaxBytes() < 0 || r.GetMaxBytes() > maxStreamBytes:
+		return nil, apierror.Invalid("max_bytes: must be from 1 to %d, got %d", maxStreamBytes, r.GetMaxBytes())
+	}
+	e.refresh(ctx, kafka.Subscriptions)
+	s, err := e.consumable(ctx, r.GetSubscription())
+	if err != nil {
+		return nil, err
+	}
+	name := r.GetConsumer()
+	if p, ok := peer.FromContext(ctx); ok && name == "" {
+		name = p.Addr.String()
+	}
+	return e.hub.Open(s, delivery.Stream{
+		Consumer:  name,
+		MaxEvents: cmp.Or(int(r.GetMaxEvents()), defaultStreamEvents),
+		MaxBytes:  cmp.Or(int(r.GetMaxBytes()), defaultStreamBytes),
+	})
+}
+
+// consumable returns a subscription, if it reads only sources that the caller may see.
+func (e *engine) consumable(ctx context.Context, name string) (*catalog.Subscription, error) {
+	s, err := e.subscription(ctx, name)
+	who := caller.From(ctx)
+	if err != nil || len(who.Sources) == 0 {
+		return s, err
+	}
+	forbidden := func(source string) bool { return !slices.Contains(who.Sources, source) }
+	if len(s.GetSources()) == 0 || slices.ContainsFunc(s.GetSources(), forbidden) {
+		return nil, apierror.New(kancav1.ErrorReason_ERROR_REASON_PERMISSION_DENIED,
+			"%s may consume only the sources %q, and subscription %s reads others too", who.Name, who.Sources, name)
+	}
+	return s, nil
+}
+
+func (c consumer) ReadPayload(r *kancav1.ReadPayloadRequest, stream kancav1.ConsumerService_ReadPayloadServer) error {
+	event, err := call(stream.Context(), c.s, reference{r.GetEventId(), r.GetSubscription(), r.Offset}, (*engine).readEvent)
+	if err != nil {
+		return err
+	}
+	for chunk := range slices.Chunk(event.GetPayload(), payloadChunk) {
+		if err := stream.Send(&kancav1.ReadPayloadResponse{Chunk: chunk}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c consumer) FetchResource(ctx context.Context, r *kancav1.FetchResourceRequest) (*kancav1.FetchResourceResponse, error) {
+	event, err := call(ctx, c.s, reference{r.GetEventId(), r.GetSubscription(), r.Offset}, (*engine).readEvent)
+	if err != nil {
+		return nil, err
+	}
+	return c.s.config.Fetch(ctx, event)
+}

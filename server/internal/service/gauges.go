@@ -1,0 +1,64 @@
+package service
+
+import "github.com/prometheus/client_golang/prometheus"
+
+var (
+	indexReady = prometheus.NewDesc("kanca_index_ready", "1 once the index has caught up with Kafka, and 0 while it is being built.", nil, nil)
+	indexSize  = prometheus.NewDesc("kanca_index_size_bytes", "Disk space that the index takes.", nil, nil)
+
+	lagEvents   = subscriptionDesc("lag_events", "Events not yet settled.")
+	lagSeconds  = subscriptionDesc("lag_seconds", "Age of the oldest event not yet settled.")
+	retrying    = subscriptionDesc("retrying_events", "Events waiting for another attempt, a redrive or a redelivery.")
+	deadLetters = subscriptionDesc("dead_letters", "Dead letters that await an operator.")
+	expired     = subscriptionDesc("expired_total", "Events that passed retention unsettled.")
+	streams     = subscriptionDesc("streams", "Consumers' streams that are open on this server.")
+	paused      = subscriptionDesc("paused", "1 while an operator has paused the subscription.")
+)
+
+func subscriptionDesc(name, help string) *prometheus.Desc {
+	return prometheus.NewDesc("kanca_subscription_"+name, help, []string{"subscription"}, nil)
+}
+
+// gauges reads the index at each scrape. Every server reports the same figures, streams aside.
+type gauges struct{ s *Service }
+
+func (gauges) Describe(out chan<- *prometheus.Desc) {
+	for _, d := range []*prometheus.Desc{indexReady, indexSize, lagEvents, lagSeconds, retrying, deadLetters, expired, streams, paused} {
+		out <- d
+	}
+}
+
+func (g gauges) Collect(out chan<- prometheus.Metric) {
+	gauge := func(d *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(d, prometheus.GaugeValue, value, labels...)
+	}
+	e, err := g.s.enter()
+	if err != nil {
+		gauge(indexReady, 0)
+		return
+	}
+	defer e.calls.Done()
+	ready := e.Ready() == nil
+	gauge(indexReady, oneIf(ready))
+	gauge(indexSize, float64(e.Index.DiskSize()))
+	if !ready {
+		return
+	}
+	for _, s := range e.Catalog.List() {
+		stats, name := e.stats(s), s.GetName()
+		gauge(lagEvents, float64(stats.GetLagEvents()), name)
+		gauge(lagSeconds, stats.GetLagAge().AsDuration().Seconds(), name)
+		gauge(retrying, float64(stats.GetRetrying()), name)
+		gauge(deadLetters, float64(stats.GetDeadLetters()), name)
+		gauge(streams, float64(e.hub.Streams(s)), name)
+		gauge(paused, oneIf(s.GetPaused()), name)
+		out <- prometheus.MustNewConstMetric(expired, prometheus.CounterValue, float64(stats.GetExpired()), name)
+	}
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

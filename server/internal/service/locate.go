@@ -1,0 +1,164 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/internal/record"
+	"github.com/kanca-dev/kanca/server/internal/apierror"
+	"github.com/kanca-dev/kanca/server/internal/catalog"
+	"github.com/kanca-dev/kanca/server/internal/index"
+	"github.com/kanca-dev/kanca/server/internal/replica"
+)
+
+// maxLocated bounds the events that one id can stand for.
+const maxLocated = 20
+
+// located is a stored event.
+type located struct {
+	*kancav1.EventSummary
+	// entry is nil if only a dead letter remains of it.
+	entry *index.Entry
+}
+
+func locatedEntry(entry *index.Entry) located { return located{entry.Summary(), entry} }
+
+func (l located) place() index.Place {
+	return index.Place{Partition: int(l.GetPartition()), Offset: l.GetOffset()}
+}
+
+// at returns the event at a place, from the index or else from a book's dead letter.
+func (e *engine) at(place index.Place, book *index.Book) (located, bool) {
+	if entry := e.Index.Entry(place); entry != nil {
+		return locatedEntry(entry), true
+	}
+	summary := book.Letter(place).GetLetter().GetEvent()
+	return located{EventSummary: summary}, summary != nil
+}
+
+// sources lists, by name, those that are configured and those that have events.
+func (e *engine) sources() []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(e.configuredSources(), e.Index.Sources()))))
+}
+
+// hashes lists the event ids that an id may mean: itself, or a provider's id in one of the sources.
+func hashes(id string, sources []string) (ids []record.Hash) {
+	id = strings.TrimSpace(id)
+	if own, ok := record.ParseID(id); ok {
+		ids = append(ids, own)
+	}
+	for _, source := range sources {
+		ids = append(ids, record.ID(source, id))
+	}
+	return ids
+}
+
+// locate finds events by Kanca's id or the provider's, newest first, in one source or in all. It
+// turns to the subscriptions' dead letters for an event that has left the index.
+func (e *engine) locate(id, source string, subscriptions []*catalog.Subscription) (found []located) {
+	sources := []string{source}
+	if source == "" {
+		sources = e.sources()
+	}
+	add := func(l located) {
+		known := slices.ContainsFunc(found, func(other located) bool { return other.place() == l.place() })
+		if !known && (source == "" || l.GetSource() == source) {
+			found = append(found, l)
+		}
+	}
+	ids := hashes(id, sources)
+	for _, id := range ids {
+		for _, entry := range e.Index.Find(id) {
+			add(locatedEntry(entry))
+		}
+	}
+	for _, s := range subscriptions {
+		book := e.Index.Book(s.GetUid())
+		for _, id := range ids {
+			for _, place := range book.FindLetters(id) {
+				if l, ok := e.at(place, book); ok {
+					add(l)
+				}
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b located) int {
+		return cmp.Or(b.GetReceivedAt().AsTime().Compare(a.GetReceivedAt().AsTime()), cmp.Compare(b.GetOffset(), a.GetOffset()))
+	})
+	return found[:min(len(found), maxLocated)]
+}
+
+func eventNotFound(id string) error {
+	return apierror.New(kancav1.ErrorReason_ERROR_REASON_EVENT_NOT_FOUND,
+		"no event has the id %.200q: it was refused, never came, or has passed retention", id)
+}
+
+// reference is how requests for a whole event name it.
+type reference struct {
+	id, subscription string
+	offset           *int64
+}
+
+// readEvent returns an event whole. In the name of a subscription, it serves only what that selects.
+func (e *engine) readEvent(ctx context.Context, r reference) (*kancav1.Event, error) {
+	if r.id == "" {
+		return nil, apierror.Invalid("event_id: is required")
+	}
+	event, err := e.readIndexed(ctx, r)
+	if apierror.Reason(err) == kancav1.ErrorReason_ERROR_REASON_EVENT_NOT_FOUND {
+		// Another server, whose index is ahead, may have delivered it.
+		e.refresh(ctx, deliveryTopics...)
+		return e.readIndexed(ctx, r)
+	}
+	return event, err
+}
+
+func (e *engine) readIndexed(ctx context.Context, r reference) (*kancav1.Event, error) {
+	subscriptions := e.Catalog.List()
+	if r.subscription != "" {
+		s, err := e.consumable(ctx, r.subscription)
+		if err != nil {
+			return nil, err
+		}
+		subscriptions = []*catalog.Subscription{s}
+	}
+	for _, l := range e.locate(r.id, "", subscriptions) {
+		if r.offset != nil && *r.offset != l.GetOffset() || r.subscription != "" && e.filteredOut(subscriptions[0], l) {
+			continue
+		}
+		encoded, err := e.Read(ctx, l.place(), 0)
+		for i := 0; errors.Is(err, replica.ErrGone) && i < len(subscriptions); i++ {
+			encoded, err = e.Exhume(ctx, e.Index.Book(subscriptions[i].GetUid()), l.place())
+		}
+		if err != nil {
+			return nil, err
+		}
+		return encoded.Decode()
+	}
+	return nil, eventNotFound(r.id)
+}
+
+func (e *engine) filteredOut(s *catalog.Subscription, l located) bool {
+	return e.statusReader(s).state(l).GetSkipReason() == kancav1.SkipReason_SKIP_REASON_FILTERED
+}
+
+func (e *engine) getEvent(ctx context.Context, r *kancav1.GetEventRequest) (*kancav1.GetEventResponse, error) {
+	event, err := e.readEvent(ctx, reference{r.GetEventId(), r.GetSubscription(), r.Offset})
+	if err != nil {
+		return nil, err
+	}
+	return &kancav1.GetEventResponse{Event: event, PayloadLocation: fitPayload(event)}, nil
+}
+
+// fitPayload leaves out a payload that is too large for one message.
+func fitPayload(event *kancav1.Event) kancav1.PayloadLocation {
+	if len(event.GetPayload()) <= replica.MaxInlinePayload {
+		return kancav1.PayloadLocation_PAYLOAD_LOCATION_INLINE
+	}
+	event.Payload = nil
+	return kancav1.PayloadLocation_PAYLOAD_LOCATION_EXTERNAL
+}

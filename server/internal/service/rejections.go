@@ -1,0 +1,57 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	storedv1 "github.com/kanca-dev/kanca/internal/gen/kanca/stored/v1"
+	"github.com/kanca-dev/kanca/internal/kafka"
+	"github.com/kanca-dev/kanca/server/internal/index"
+	"github.com/kanca-dev/kanca/server/internal/replica"
+)
+
+func (e *engine) listRejections(ctx context.Context, r *kancav1.ListRejectionsRequest) (*kancav1.ListRejectionsResponse, error) {
+	p, err := e.parsePage(r)
+	if err != nil {
+		return nil, err
+	}
+	e.refresh(ctx, kafka.Rejections)
+	found, token := fill(p.size, func(yield func(index.Rejection, cursor) bool) {
+		for rejection := range e.Index.Rejections(time.Unix(0, nanos(r.GetSince(), 0)), p.from.Key) {
+			if !yield(rejection, cursor{Key: rejection.Cursor}) {
+				return
+			}
+		}
+	}, func(found index.Rejection) (index.Rejection, bool) {
+		return found, matches(r.GetSource(), found.GetSource()) && matches(r.GetReason(), found.GetReason())
+	})
+	response, bytes := &kancav1.ListRejectionsResponse{NextPageToken: token}, 0
+	for i, rejection := range found {
+		if rejection.HasBody && r.GetIncludeBodies() {
+			if rejection.Body, err = e.rejectedBody(ctx, rejection); err != nil {
+				return nil, err
+			}
+		}
+		if bytes += len(rejection.GetBody()); bytes > maxResponseBytes && i > 0 {
+			response.NextPageToken = cursor{Key: found[i-1].Cursor}.token()
+			break
+		}
+		response.Rejections = append(response.Rejections, rejection.Rejection)
+	}
+	return response, nil
+}
+
+// rejectedBody returns nil if the body has left Kafka.
+func (e *engine) rejectedBody(ctx context.Context, r index.Rejection) ([]byte, error) {
+	stored := &storedv1.RejectionRecord{}
+	err := e.ReadRecord(ctx, kafka.Partition{Topic: kafka.Rejections}, r.Offset, stored)
+	if err != nil && !errors.Is(err, replica.ErrGone) {
+		return nil, err
+	}
+	if r.Number >= len(stored.GetSamples()) {
+		return nil, nil
+	}
+	return stored.GetSamples()[r.Number].GetBody(), nil
+}

@@ -1,0 +1,169 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/server/internal/apierror"
+	"github.com/kanca-dev/kanca/server/internal/catalog"
+	"github.com/kanca-dev/kanca/server/internal/delivery"
+	"github.com/kanca-dev/kanca/server/internal/index"
+)
+
+const (
+	statePending  = kancav1.EventState_EVENT_STATE_PENDING
+	stateInFlight = kancav1.EventState_EVENT_STATE_IN_FLIGHT
+	stateRetrying = kancav1.EventState_EVENT_STATE_RETRYING
+	stateAcked    = kancav1.EventState_EVENT_STATE_ACKED
+	stateDead     = kancav1.EventState_EVENT_STATE_DEAD
+	stateSkipped  = kancav1.EventState_EVENT_STATE_SKIPPED
+
+	maxListedCopies = 100
+)
+
+func (e *engine) getEventStatus(ctx context.Context, r *kancav1.GetEventStatusRequest) (*kancav1.GetEventStatusResponse, error) {
+	if r.GetId() == "" {
+		return nil, apierror.Invalid("id: is required")
+	}
+	e.refresh(ctx, deliveryTopics...)
+	subscriptions := e.Catalog.List()
+	response, room := &kancav1.GetEventStatusResponse{}, maxResponseBytes
+	for _, l := range e.locate(r.GetId(), r.GetSource(), subscriptions) {
+		story := e.copies(l)
+		room -= proto.Size(story)
+		for _, s := range subscriptions {
+			status := e.statusReader(s).status(l)
+			if l.entry == nil {
+				if status.GetState() != stateDead && status.GetState() != stateRetrying && status.GetState() != stateInFlight {
+					continue // What became of it here has passed retention.
+				}
+				status.History = e.History(ctx, l.place(), e.Index.Book(s.GetUid()).Standing(l.place()))
+			}
+			if proto.Size(status) > room {
+				status.History = nil
+			}
+			room -= proto.Size(status)
+			story.Subscriptions = append(story.Subscriptions, status)
+		}
+		response.Events = append(response.Events, story)
+	}
+	if len(response.GetEvents()) == 0 {
+		return nil, eventNotFound(r.GetId())
+	}
+	return response, nil
+}
+
+func (e *engine) copies(l located) *kancav1.EventStatus {
+	copyOf := func(s *kancav1.EventSummary) *kancav1.Copy {
+		return &kancav1.Copy{ReceivedAt: s.GetReceivedAt(), Offset: s.GetOffset(), EventId: s.GetId(), ProviderEventId: s.GetProviderEventId()}
+	}
+	story := &kancav1.EventStatus{Event: l.EventSummary, CopyCount: 1, Copies: []*kancav1.Copy{copyOf(l.EventSummary)}}
+	for place := range e.Index.Copies(l.place()) {
+		if story.CopyCount++; len(story.GetCopies()) == maxListedCopies {
+			continue
+		}
+		if entry := e.Index.Entry(place); entry != nil {
+			story.Copies = append(story.Copies, copyOf(entry.Summary()))
+		}
+	}
+	return story
+}
+
+// statusReader tells events' states in one subscription, from recorded outcomes alone.
+type statusReader struct {
+	subscription *catalog.Subscription
+	book         *index.Book
+	leases       map[index.Place]delivery.Lease
+}
+
+func (e *engine) statusReader(s *catalog.Subscription) statusReader {
+	r := statusReader{s, e.Index.Book(s.GetUid()), map[index.Place]delivery.Lease{}}
+	for _, lease := range e.hub.Leases(s) {
+		r.leases[index.Place{Partition: lease.Partition, Offset: lease.Offset}] = lease
+	}
+	return r
+}
+
+// status is state, with what a pending event waits behind.
+func (r statusReader) status(l located) *kancav1.DeliveryStatus {
+	status := r.state(l)
+	if status.GetState() == statePending && l.entry != nil {
+		if blocker := r.book.Blocker(l.entry); blocker != nil {
+			status.WaitingBehind = blocker.ID.String()
+		}
+	}
+	return status
+}
+
+func (r statusReader) state(l located) *kancav1.DeliveryStatus {
+	standing := r.book.Standing(l.place())
+	status := &kancav1.DeliveryStatus{Subscription: r.subscription.GetName(), History: standing.History}
+	steps := standing.History
+	if len(steps) == 0 && standing.Dead != nil {
+		steps = []*kancav1.Step{standing.Dead.GetStep()}
+	}
+	var last, final *kancav1.Step
+	for _, last = range steps {
+		if last.GetAttempt() > 0 {
+			status.Attempts, status.Consumer = last.GetAttempt(), last.GetActor()
+		}
+		if last.GetFailure() != kancav1.Failure_FAILURE_UNSPECIFIED {
+			status.LastError = cmp.Or(last.GetError(), failureWords[last.GetFailure()])
+		}
+		if last.GetKind() == kancav1.StepKind_STEP_KIND_ACKED || last.GetKind() == kancav1.StepKind_STEP_KIND_SKIPPED {
+			final = last
+		}
+	}
+	lease, leased := r.leases[l.place()]
+	switch wait := standing.Wait; {
+	case leased && (wait != nil || !standing.Settled):
+		status.State, status.Since = stateInFlight, timestamppb.New(lease.SentAt)
+		status.Attempts, status.Consumer = lease.Attempt, lease.Consumer
+	case wait != nil && !wait.Held:
+		status.State, status.Since = stateRetrying, last.GetTime()
+		if wait.Due != 0 {
+			status.NextAttemptAt = timestamppb.New(time.UnixMilli(wait.Due))
+		}
+	case standing.Dead != nil && (wait != nil || standing.Settled):
+		status.State, status.Since = stateDead, standing.Dead.GetStep().GetTime()
+	case !r.subscription.Reads(l.GetSource()):
+		status.State, status.SkipReason, status.Since = stateSkipped, kancav1.SkipReason_SKIP_REASON_FILTERED, final.GetTime()
+	case !standing.Settled:
+		status.State = statePending
+	case final.GetKind() == kancav1.StepKind_STEP_KIND_ACKED:
+		status.State, status.Since = stateAcked, final.GetTime()
+	case final != nil:
+		status.State, status.SkipReason, status.Since = stateSkipped, final.GetSkipReason(), final.GetTime()
+	default:
+		status.State, status.SkipReason = stateSkipped, r.whyPassed(l.place(), standing)
+	}
+	return status
+}
+
+// whyPassed says how the floor came to be above an event that has no final outcome.
+func (r statusReader) whyPassed(at index.Place, standing index.Standing) kancav1.SkipReason {
+	start := r.subscription.GetStart()
+	switch {
+	case standing.Expired:
+		return kancav1.SkipReason_SKIP_REASON_EXPIRED
+	case at.Partition < len(start) && at.Offset < start[at.Partition] && !slices.ContainsFunc(standing.History, tried):
+		return kancav1.SkipReason_SKIP_REASON_BEFORE_START
+	}
+	return kancav1.SkipReason_SKIP_REASON_SEEK
+}
+
+func tried(step *kancav1.Step) bool { return step.GetAttempt() > 0 }
+
+var failureWords = map[kancav1.Failure]string{
+	kancav1.Failure_FAILURE_REFUSED:       "the consumer asked for a retry",
+	kancav1.Failure_FAILURE_LEASE_EXPIRED: "the lease expired",
+	kancav1.Failure_FAILURE_STREAM_BROKEN: "the consumer's stream broke",
+	kancav1.Failure_FAILURE_REJECTED:      "the consumer rejected it",
+	kancav1.Failure_FAILURE_FILTER_ERROR:  "the filter could not be evaluated",
+}

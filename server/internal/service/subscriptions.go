@@ -1,0 +1,201 @@
+package service
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/internal/expr"
+	storedv1 "github.com/kanca-dev/kanca/internal/gen/kanca/stored/v1"
+	"github.com/kanca-dev/kanca/internal/kafka"
+	"github.com/kanca-dev/kanca/server/internal/apierror"
+	"github.com/kanca-dev/kanca/server/internal/caller"
+	"github.com/kanca-dev/kanca/server/internal/catalog"
+	"github.com/kanca-dev/kanca/server/internal/dispatch"
+	"github.com/kanca-dev/kanca/server/internal/replica"
+)
+
+const (
+	maxSubscriptions           = 1000
+	maxSources, maxSourceBytes = 100, 200
+)
+
+func actor(ctx context.Context) string { return caller.From(ctx).Name }
+
+// subscription returns the one with a name. Before it says that there is none, it asks Kafka.
+func (e *engine) subscription(ctx context.Context, name string) (*catalog.Subscription, error) {
+	if err := catalog.CheckName(name); err != nil {
+		return nil, apierror.Invalid("subscription name: %v", err)
+	}
+	if s := e.Catalog.Get(name); s != nil {
+		return s, nil
+	}
+	if err := e.Sync(ctx, kafka.Subscriptions); err != nil {
+		return nil, err
+	}
+	if s := e.Catalog.Get(name); s != nil {
+		return s, nil
+	}
+	return nil, subscriptionNotFound(name)
+}
+
+// commanded returns a subscription that is about to be given a command, with the index up to date.
+func (e *engine) commanded(ctx context.Context, name string) (*catalog.Subscription, error) {
+	if err := e.Sync(ctx, deliveryTopics...); err != nil {
+		return nil, err
+	}
+	return e.subscription(ctx, name)
+}
+
+func subscriptionNotFound(name string) error {
+	return apierror.New(kancav1.ErrorReason_ERROR_REASON_SUBSCRIPTION_NOT_FOUND, "there is no subscription named %.120q", name)
+}
+
+func (e *engine) createSubscription(ctx context.Context, r *kancav1.CreateSubscriptionRequest) (*kancav1.CreateSubscriptionResponse, error) {
+	revision, err := newRevision(r)
+	if err != nil {
+		return nil, err
+	}
+	if err := e.Sync(ctx, deliveryTopics...); err != nil {
+		return nil, err
+	}
+	if err := e.checkRoom(r.GetName(), e.Catalog.Get(r.GetName())); err != nil {
+		return nil, err
+	}
+	if revision.Start, err = e.offsets(ctx, r.GetStart()); err != nil {
+		return nil, err
+	}
+	// The floors come first, so that no server ever sees the definition without its starting point.
+	if err := e.Seek(ctx, revision.GetUid(), actor(ctx), revision.GetStart()); err != nil {
+		return nil, err
+	}
+	revision, err = e.Revise(ctx, r.GetName(), actor(ctx), func(current *catalog.Subscription) (*storedv1.Revision, error) {
+		return proto.CloneOf(revision), e.checkRoom(r.GetName(), current)
+	})
+	if err != nil {
+		return nil, err
+	}
+	dispatch.ShowFloors(ctx, e.Replica, r.GetName(), revision.GetStart())
+	return &kancav1.CreateSubscriptionResponse{Subscription: e.describe(ctx, &catalog.Subscription{Revision: revision})}, nil
+}
+
+func newRevision(r *kancav1.CreateSubscriptionRequest) (*storedv1.Revision, error) {
+	if err := catalog.CheckName(r.GetName()); err != nil {
+		return nil, apierror.Invalid("name: %v", err)
+	}
+	if len(r.GetSources()) > maxSources {
+		return nil, apierror.Invalid("sources: at most %d can be named, got %d", maxSources, len(r.GetSources()))
+	}
+	for _, source := range r.GetSources() {
+		if source == "" || len(source) > maxSourceBytes || strings.ContainsAny(source, "/, \t\r\n") {
+			return nil, apierror.Invalid("sources: %.220q cannot be the name of a source", source)
+		}
+	}
+	settings, err := checkSettings(catalog.NewSettings(r.GetSettings()))
+	return &storedv1.Revision{
+		Uid: replica.NewID(), Sources: slices.Compact(slices.Sorted(slices.Values(r.GetSources()))),
+		Settings: settings, CreatedAt: timestamppb.Now(),
+	}, err
+}
+
+func checkSettings(settings *kancav1.SubscriptionSettings, rangeErr error) (*kancav1.SubscriptionSettings, error) {
+	if rangeErr != nil {
+		return nil, apierror.Invalid("settings: %v", rangeErr)
+	}
+	if settings.GetFilter() == "" {
+		return settings, nil
+	}
+	if _, err := expr.CompileFilter(settings.GetFilter()); err != nil {
+		return nil, apierror.New(kancav1.ErrorReason_ERROR_REASON_INVALID_FILTER, "filter: %v", err)
+	}
+	return settings, nil
+}
+
+func (e *engine) checkRoom(name string, current *catalog.Subscription) error {
+	switch {
+	case current != nil:
+		return apierror.New(kancav1.ErrorReason_ERROR_REASON_SUBSCRIPTION_EXISTS, "subscription %s already exists", name)
+	case len(e.Catalog.List()) >= maxSubscriptions:
+		return apierror.New(kancav1.ErrorReason_ERROR_REASON_LIMIT_REACHED, "there are already %d subscriptions", maxSubscriptions)
+	}
+	return nil
+}
+
+func (e *engine) getSubscription(ctx context.Context, r *kancav1.GetSubscriptionRequest) (*kancav1.GetSubscriptionResponse, error) {
+	e.refresh(ctx, deliveryTopics...)
+	s, err := e.subscription(ctx, r.GetName())
+	if err != nil {
+		return nil, err
+	}
+	return &kancav1.GetSubscriptionResponse{Subscription: e.describe(ctx, s)}, nil
+}
+
+func (e *engine) listSubscriptions(ctx context.Context, r *kancav1.ListSubscriptionsRequest) (*kancav1.ListSubscriptionsResponse, error) {
+	p, err := e.parsePage(r)
+	if err != nil {
+		return nil, err
+	}
+	e.refresh(ctx, deliveryTopics...)
+	listed, token := byName(p, e.Catalog.List(), (*catalog.Subscription).GetName)
+	return &kancav1.ListSubscriptionsResponse{Subscriptions: e.describeAll(ctx, listed), NextPageToken: token}, nil
+}
+
+// revise writes a changed copy of a subscription's current revision.
+func (e *engine) revise(ctx context.Context, name string, change func(*storedv1.Revision) error) (*catalog.Subscription, error) {
+	revision, err := e.Revise(ctx, name, actor(ctx), func(current *catalog.Subscription) (*storedv1.Revision, error) {
+		if current == nil {
+			return nil, subscriptionNotFound(name)
+		}
+		next := proto.CloneOf(current.Revision)
+		return next, change(next)
+	})
+	return &catalog.Subscription{Revision: revision}, err
+}
+
+func (e *engine) updateSubscription(ctx context.Context, r *kancav1.UpdateSubscriptionRequest) (*kancav1.UpdateSubscriptionResponse, error) {
+	s, err := e.revise(ctx, r.GetName(), func(next *storedv1.Revision) (err error) {
+		next.Settings, err = checkSettings(catalog.Overlay(next.GetSettings(), r.GetSettings()))
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &kancav1.UpdateSubscriptionResponse{Subscription: e.describe(ctx, s)}, nil
+}
+
+func (e *engine) setPaused(ctx context.Context, name string, paused bool) (*kancav1.Subscription, error) {
+	s, err := e.revise(ctx, name, func(next *storedv1.Revision) error {
+		next.Paused = paused
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return e.describe(ctx, s), nil
+}
+
+func (e *engine) pauseSubscription(ctx context.Context, r *kancav1.PauseSubscriptionRequest) (*kancav1.PauseSubscriptionResponse, error) {
+	s, err := e.setPaused(ctx, r.GetName(), true)
+	return &kancav1.PauseSubscriptionResponse{Subscription: s}, err
+}
+
+func (e *engine) resumeSubscription(ctx context.Context, r *kancav1.ResumeSubscriptionRequest) (*kancav1.ResumeSubscriptionResponse, error) {
+	s, err := e.setPaused(ctx, r.GetName(), false)
+	return &kancav1.ResumeSubscriptionResponse{Subscription: s}, err
+}
+
+func (e *engine) deleteSubscription(ctx context.Context, r *kancav1.DeleteSubscriptionRequest) (*kancav1.DeleteSubscriptionResponse, error) {
+	_, err := e.revise(ctx, r.GetName(), func(next *storedv1.Revision) error {
+		next.Deleted = true
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	dispatch.DeleteGroup(ctx, e.Replica, r.GetName())
+	return &kancav1.DeleteSubscriptionResponse{}, nil
+}
