@@ -108,6 +108,9 @@ func (n *Node) Start() error {
 	}
 }
 
+// PID is the id of a running node's process.
+func (n *Node) PID() int { return n.process.Pid }
+
 // Kill ends the process with SIGKILL, if it is running, and waits for it.
 func (n *Node) Kill() error { return n.end(syscall.SIGKILL) }
 
