@@ -1,7 +1,9 @@
 // Package edge receives webhooks over HTTP: it limits, reads, verifies, normalises and stores each, and
 // answers 2xx only once Kafka has confirmed the write. It keeps no state and removes no duplicates.
 //
-// The kanca command runs it. To verify webhooks in a program of your own, use package verify below it.
+// Its names are exported for the kanca command alone: they take internal types, and may change in any
+// release. To verify webhooks in a program of your own, use package verify below it; to run Kanca in a
+// test, package kancatest.
 package edge
 
 import (

@@ -20,12 +20,10 @@ type (
 	Request = source.Request
 	// SignOptions say what [Sign] is to sign.
 	SignOptions = source.SignOptions
-	// Preset is a provider's built-in definition.
-	Preset = source.Preset
 )
 
 // Presets returns the built-in providers, by name.
-func Presets() []Preset { return source.Presets() }
+func Presets() []source.Preset { return source.Presets() }
 
 // SourceKeys returns the struct into which the keys that verify and read a source decode.
 func SourceKeys() reflect.Type { return reflect.TypeFor[source.Definition]() }

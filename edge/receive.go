@@ -43,7 +43,7 @@ func (e *Edge) serve(w http.ResponseWriter, r *http.Request) {
 		x.refuse(why)
 		return
 	}
-	limit := min(bodyLimit(x.route.cfg), e.topicBodyLimit())
+	limit := min(x.route.cfg.BodyLimit(), e.topicBodyLimit())
 	if r.ContentLength > int64(limit) {
 		x.refuse(readFailure(admit.ErrTooLarge, limit))
 		return

@@ -63,7 +63,7 @@ func (x *exchange) refuse(why *source.Refusal) {
 	}
 	counters := of.byReason[why.Reason]
 	counters.metric.Inc()
-	if counters.tally.Count() {
+	if counters.tally.Count(x.verified) {
 		x.ledger.Keep(x.sample(of.source, why))
 	}
 
@@ -94,10 +94,11 @@ func (x *exchange) sample(name string, why *source.Refusal) refusal.Sample {
 		UserAgent: x.r.UserAgent(), ContentType: x.r.Header.Get("Content-Type"),
 		BodySize: max(x.r.ContentLength, int64(len(body))),
 	}}
+	s.Bytes = int64(len(s.UserAgent) + len(s.ContentType))
 	switch {
 	case x.verified && why.Reason == bodyMalformed:
 		s.Body = bytes.Clone(body[:min(len(body), refusal.MaxBody)])
-		s.Bytes = int64(len(s.Body))
+		s.Bytes += int64(len(s.Body))
 	case s.HttpStatus == http.StatusUnauthorized && len(body) <= refusal.MaxBody:
 		src, request, received := x.route.source, x.request, x.received
 		request.Header, request.Body = request.Header.Clone(), bytes.Clone(body)

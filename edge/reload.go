@@ -39,7 +39,7 @@ func (e *Edge) checkFits(s *config.Source) error {
 }
 
 func (e *Edge) topicBodyLimit() config.Size {
-	return config.Size(e.kafka.MaxRecordBytes(kafka.Events)) - recordExtra
+	return config.Size(e.kafka.MaxRecordBytes(kafka.Events)) - config.RecordExtra
 }
 
 // checkIdentity refuses a change after which a provider's retry would get another id or partition than

@@ -17,9 +17,6 @@ import (
 
 const hooksPrefix = "/hooks/"
 
-// recordExtra is the room that a stored event needs beside its body: headers, ids and attributes.
-const recordExtra = 64 * config.KiB
-
 var pathToken = regexp.MustCompile(`^[A-Za-z0-9._~+=-]{16,256}$`)
 
 // routes is everything that a reload replaces. It is immutable once installed.
@@ -51,7 +48,7 @@ func compileRoutes(cfg *config.Config) (*routes, error) {
 		if errs = append(errs, err); err == nil {
 			rt.bySource[name], rt.rules[name] = r, r.source.Fingerprint()
 		}
-		if limit := bodyLimit(cfg.Sources[name]); limit > cfg.Edge.MaxInFlight {
+		if limit := cfg.Sources[name].BodyLimit(); limit > cfg.Edge.MaxInFlight {
 			errs = append(errs, cfg.Node.At("edge", "max_in_flight").Errorf("must hold one body of source %s (%s); raise it or lower max_body", name, limit))
 		}
 	}
@@ -118,18 +115,4 @@ func (rt *routes) find(path string) (r *route, token string) {
 func (r *route) takesToken(token string) bool {
 	expires := r.cfg.PathToken.Expires
 	return subtle.ConstantTimeCompare([]byte(token), r.token) == 1 && (expires.IsZero() || time.Now().Before(expires))
-}
-
-func bodyLimit(s *config.Source) config.Size { return cmp.Or(s.MaxBody, config.DefaultMaxBody) }
-
-// RecordBytes returns the size of record that the events topic must take, for the body limits that cfg
-// states, and the size that it should take, for those left at the default too.
-func RecordBytes(cfg *config.Config) (must, should int) {
-	stated, largest := cfg.Edge.MaxBody, cmp.Or(cfg.Edge.MaxBody, config.DefaultMaxBody)
-	for _, s := range cfg.Sources {
-		stated = max(stated, s.MaxBody)
-	}
-	// Never less than Kafka's default, which leaves room for a record of rejections.
-	const kafkaDefault = 1_000_000
-	return int(stated + recordExtra), int(max(max(stated, largest)+recordExtra, kafkaDefault))
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/kanca-dev/kanca/edge"
 	"github.com/kanca-dev/kanca/internal/config"
 	"github.com/kanca-dev/kanca/internal/embedded"
 	"github.com/kanca-dev/kanca/internal/kafka"
@@ -50,7 +49,7 @@ func kafkaConfig(cfg *config.Config) (kafka.Config, error) {
 		DeadLetterRetention: cfg.DeadLetterRetention, RejectionRetention: cfg.RejectionRetention,
 		MaxQueueBytes: int(max(cfg.Edge.MaxInFlight, 64*config.MiB)),
 	}
-	out.MinEventBytes, out.MaxEventBytes = edge.RecordBytes(cfg)
+	out.MinEventBytes, out.MaxEventBytes = cfg.RecordBytes()
 	var tlsErr, saslErr error
 	out.TLS, tlsErr = k.TLS.Client()
 	out.SASL, saslErr = resolveLogin(k.SASL)
@@ -83,6 +82,9 @@ func openStorage(cfg *config.Config, roles Roles, registry prometheus.Registerer
 		})
 		if err != nil {
 			return nil, err
+		}
+		if e.Listen == "" && roles.Edge != roles.Server {
+			log.Warn("no other process can reach this embedded broker; to run the roles apart, set kafka.brokers")
 		}
 		settings.Brokers, settings.Dial = []string{s.broker.Addr()}, s.broker.Dial
 	}

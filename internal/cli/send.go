@@ -18,6 +18,7 @@ import (
 
 	"github.com/kanca-dev/kanca/edge"
 	"github.com/kanca-dev/kanca/internal/config"
+	"github.com/kanca-dev/kanca/internal/display"
 )
 
 const (
@@ -86,7 +87,17 @@ func (f *sendFlags) run(cmd *cobra.Command, args []string) error {
 		out.SetEscapeHTML(false)
 		return out.Encode(saveRequest(req, f.opts.Now))
 	}
-	return f.post(cmd, source.Name, req)
+	if err := f.post(cmd, source.Name, req); err != nil {
+		return err
+	}
+	verdict, err := edge.Inspect(cmd.Context(), source, req, f.opts.Now)
+	for _, event := range verdict.Events {
+		// Without the provider's id, the edge may have drawn a random one.
+		if id := event.GetProviderEventId(); id != "" {
+			fmt.Fprintf(cmd.OutOrStdout(), "event %s  %s  %s\n", event.GetId(), display.Inert(event.GetType()), display.Inert(id))
+		}
+	}
+	return err
 }
 
 // complete fills in the options that no flag sets directly.
@@ -145,7 +156,7 @@ func (f *sendFlags) post(cmd *cobra.Command, source string, signed *edge.Request
 	status := fmt.Sprint(reply.StatusCode, " ", http.StatusText(reply.StatusCode))
 	if reply.StatusCode/100 != 2 {
 		text, _ := io.ReadAll(io.LimitReader(reply.Body, 1024)) // the status alone will do
-		return fmt.Errorf("%s: %s %s", status, printable(reply.Header.Get(edge.ReasonHeader)), printable(strings.TrimSpace(string(text))))
+		return fmt.Errorf("%s: %s %s", status, display.Inert(reply.Header.Get(edge.ReasonHeader)), display.Inert(strings.TrimSpace(string(text))))
 	}
 	_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: sent %d bytes to %s\n", status, len(signed.Body), source)
 	return err

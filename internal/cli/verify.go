@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -13,6 +15,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 
 	"github.com/kanca-dev/kanca/edge"
+	"github.com/kanca-dev/kanca/internal/display"
 )
 
 type verifyFlags struct {
@@ -112,7 +115,7 @@ func writeVerdict(w io.Writer, v edge.Verdict) error {
 	var out strings.Builder
 	line := func(label, value string) {
 		if value != "" {
-			fmt.Fprintf(&out, "%-13s %s\n", label, printable(value))
+			fmt.Fprintf(&out, "%-13s %s\n", label, display.Inert(value))
 		}
 	}
 	line("verified", strconv.FormatBool(v.Verified))
@@ -127,18 +130,13 @@ func writeVerdict(w io.Writer, v edge.Verdict) error {
 		if at := event.GetOccurredAt(); at != nil {
 			line("  occurred", at.AsTime().Format(time.RFC3339Nano))
 		}
+		for _, name := range slices.Sorted(maps.Keys(event.GetAttributes())) {
+			line("  attribute", name+"="+event.GetAttributes()[name])
+		}
 		for _, warning := range event.GetWarnings() {
 			line("  warning", warning)
 		}
 	}
 	_, err := io.WriteString(w, out.String())
 	return err
-}
-
-// printable quotes text that a terminal could take for a command.
-func printable(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) || r == '\uFFFD' }) {
-		return strconv.Quote(text)
-	}
-	return text
 }

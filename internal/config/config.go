@@ -74,6 +74,11 @@ func (c *Config) CheckConfig(n *Node) error {
 		checkAddress(n.At("server", "listen"), c.Server.Listen),
 		checkAddress(n.At("ops", "listen"), c.Ops.Listen),
 	}
+	for _, guard := range []*Node{n.Get("edge", "tls"), n.Get("server", "tls"), n.Get("ops", "tls"), n.Get("kafka", "tls"), n.Get("kafka", "sasl")} {
+		if guard != nil && guard.kind == Null {
+			errs = append(errs, guard.Errorf("has no value, and would protect nothing; give it its keys (or {} for kafka.tls), or remove it"))
+		}
+	}
 	for _, name := range n.Get("sources").Keys() {
 		errs = append(errs, c.Sources[name].adopt(name, c))
 	}

@@ -59,6 +59,7 @@ func TestErrorsNameFileLineKeyAndRule(t *testing.T) {
 		"kafka:\n  brokers: []":                              `2: kafka.brokers: is empty`,
 		"kafka:\n  brokers: a:1,b:2":                         `2: kafka.brokers: must be one HOST:PORT`,
 		"kafka:\n  embedded: {listen: ':9092'}":              `2: kafka.embedded.listen: must be a loopback address`,
+		"kafka:\n  brokers: k:1\n  tls:":                     `3: kafka.tls: has no value`,
 		"edge:\n  tls: {cert: a}":                            `2: edge.tls.key: is required`,
 		"edge:\n\tlisten: x":                                 `2: not valid YAML`,
 		"log: {}\n---\nedge: {}":                             `3: a second YAML document`,

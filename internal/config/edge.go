@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"net/netip"
@@ -10,6 +11,21 @@ import (
 
 // DefaultMaxBody is the body limit where none is configured, if the events topic takes that much.
 const DefaultMaxBody = 8 * MiB
+
+// RecordExtra is the room that a stored event needs beside its body: headers, ids and attributes.
+const RecordExtra = 64 * KiB
+
+// RecordBytes returns the size of record that the events topic must take, for the body limits that the
+// config states, and the size that it should take, for those left at the default too.
+func (c *Config) RecordBytes() (must, should int) {
+	stated, inherited := c.Edge.MaxBody, cmp.Or(c.Edge.MaxBody, DefaultMaxBody)
+	for _, s := range c.Sources {
+		stated = max(stated, s.MaxBody)
+	}
+	// Never less than Kafka's default, which leaves room for a record of rejections.
+	const kafkaDefault = 1_000_000
+	return int(stated + RecordExtra), int(max(max(stated, inherited)+RecordExtra, kafkaDefault))
+}
 
 // Edge is the HTTP receiver.
 type Edge struct {
@@ -55,6 +71,9 @@ type Source struct {
 	Name string
 	Node *Node
 }
+
+// BodyLimit returns the largest body that the source takes, if the events topic does.
+func (s *Source) BodyLimit() Size { return cmp.Or(s.MaxBody, DefaultMaxBody) }
 
 // RateLimit is a token bucket.
 type RateLimit struct {

@@ -16,7 +16,7 @@ const certCheckInterval = time.Second
 type TLS struct {
 	Cert     Path `yaml:"cert" required:"true" doc:"PEM certificate chain. A renewed file is picked up without a restart."`
 	Key      Path `yaml:"key" required:"true" doc:"PEM private key."`
-	ClientCA Path `yaml:"client_ca" doc:"PEM authorities. When set, every client must present a certificate that one of them signed."`
+	ClientCA Path `yaml:"client_ca" doc:"PEM authorities. When set, every client must present a certificate that one of them signed. Read at start."`
 
 	node *Node
 }

@@ -29,6 +29,12 @@ const (
 	MaxBody     = 512 << 10
 	recordBytes = 256 << 10
 
+	// However long a flood lasts and however many kinds it has, what it writes must not fill a disk:
+	// strangers' samples share floodKinds times the rate of one kind, and records are paced.
+	floodKinds     = 5
+	recordBurst    = 100
+	recordInterval = 2 * time.Second
+
 	queueLength  = 1000
 	queueBytes   = 8 << 20
 	gather       = 200 * time.Millisecond
@@ -96,12 +102,12 @@ type tallyKey struct {
 }
 
 // Count counts a refusal, and reports whether the caller should pass it to [Ledger.Keep]. Each tally
-// samples at its own rate, so that a flood of one kind hides no other.
-func (t *Tally) Count() (sample bool) {
+// samples at its own rate, so that a flood of one kind hides no other, and no flood a verified request.
+func (t *Tally) Count(verified bool) (sample bool) {
 	if t.unsent.Add(1) == 1 {
 		t.ledger.wake()
 	}
-	return t.sampler.Allow()
+	return t.sampler.Allow() && (verified || t.ledger.strangers.Allow())
 }
 
 // Ledger gathers refusals and writes them out.
@@ -109,6 +115,8 @@ type Ledger struct {
 	write func(context.Context, []byte) error
 	rate  rate.Limit
 	log   *slog.Logger
+
+	strangers, records *rate.Limiter
 
 	work    chan struct{}
 	queue   chan Sample
@@ -125,7 +133,9 @@ type Ledger struct {
 func NewLedger(perMinute float64, write func(context.Context, []byte) error, log *slog.Logger) *Ledger {
 	return &Ledger{
 		write: write, rate: rate.Limit(perMinute / 60), log: log,
-		work: make(chan struct{}, 1), queue: make(chan Sample, queueLength),
+		strangers: rate.NewLimiter(rate.Limit(floodKinds*perMinute/60), queueLength),
+		records:   rate.NewLimiter(rate.Every(recordInterval), recordBurst),
+		work:      make(chan struct{}, 1), queue: make(chan Sample, queueLength),
 	}
 }
 
@@ -169,7 +179,7 @@ func (l *Ledger) Run(ctx context.Context) {
 		case <-ctx.Done():
 		}
 		select {
-		case <-time.After(gather):
+		case <-time.After(max(gather, l.records.Reserve().Delay())):
 		case <-ctx.Done():
 		}
 		if !l.flush(ctx) {
@@ -225,10 +235,8 @@ func (l *Ledger) finish(s Sample) *kancav1.Rejection {
 	if s.Diagnose != nil {
 		s.Diagnosis = s.Diagnose()
 	}
-	for _, text := range []*string{&s.Detail, &s.Diagnosis, &s.UserAgent, &s.ContentType} {
-		const maxText = 512
-		*text = strings.ToValidUTF8((*text)[:min(len(*text), maxText)], "\uFFFD")
-	}
+	s.Detail, s.Diagnosis = clip(s.Detail, 512), clip(s.Diagnosis, 512)
+	s.UserAgent, s.ContentType = clip(s.UserAgent, 160), clip(s.ContentType, 80)
 	l.Tally(s.Source, s.Reason).logger.Do(func() {
 		attrs := []any{"source", s.Source, "reason", Name(s.Reason), "detail", s.Detail, "remote", s.RemoteAddress}
 		if s.Diagnosis != "" {
@@ -237,4 +245,8 @@ func (l *Ledger) finish(s Sample) *kancav1.Rejection {
 		l.log.Warn("refusing requests", attrs...)
 	})
 	return s.Rejection
+}
+
+func clip(text string, limit int) string {
+	return strings.ToValidUTF8(text[:min(len(text), limit)], "?")
 }

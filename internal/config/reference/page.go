@@ -50,7 +50,8 @@ func (p Parts) rows(out *bytes.Buffer, prefix string, f field) {
 		fallback = "`" + f.Default + "`"
 	}
 	fmt.Fprintf(out, "| `%s%s` | %s | %s | %s |\n", prefix, f.Key, kind, fallback, strings.ReplaceAll(doc, "|", `\|`))
-	if inner, suffix := keysBelow(f.Type); inner != nil {
+	// A variant takes the keys that were just listed.
+	if inner, suffix := keysBelow(f.Type); inner != nil && f.Key != "variants" {
 		for _, child := range p.fields(inner, f.overlaid) {
 			p.rows(out, prefix+f.Key+suffix+".", child)
 		}

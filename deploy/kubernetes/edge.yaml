@@ -1,0 +1,73 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: kanca-edge
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {app: kanca-edge}
+  template:
+    metadata:
+      labels: {app: kanca-edge}
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 45
+      securityContext:
+        runAsNonRoot: true
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app: kanca-edge}
+      containers:
+        - name: kanca
+          image: kanca
+          args: [serve, --role, edge]
+          ports:
+            - {name: hooks, containerPort: 8470}
+            - {name: ops, containerPort: 8472}
+          readinessProbe:
+            httpGet: {path: /readyz, port: ops}
+            periodSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: ops}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 250m, memory: 128Mi}
+            limits: {memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/kanca, readOnly: true}
+      volumes:
+        - name: config
+          projected:
+            sources:
+              - configMap: {name: kanca}
+              - secret: {name: kanca-edge}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: kanca-edge
+spec:
+  selector: {app: kanca-edge}
+  ports:
+    - {name: hooks, port: 8470}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: kanca-edge
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app: kanca-edge}

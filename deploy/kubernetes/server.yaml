@@ -1,0 +1,81 @@
+apiVersion: apps/v1
+kind: StatefulSet
+metadata:
+  name: kanca-server
+spec:
+  replicas: 2
+  serviceName: kanca-server
+  podManagementPolicy: Parallel
+  selector:
+    matchLabels: {app: kanca-server}
+  template:
+    metadata:
+      labels: {app: kanca-server}
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 45
+      securityContext:
+        runAsNonRoot: true
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app: kanca-server}
+      containers:
+        - name: kanca
+          image: kanca
+          args: [serve, --role, server]
+          ports:
+            - {name: grpc, containerPort: 8471}
+            - {name: ops, containerPort: 8472}
+          readinessProbe:
+            httpGet: {path: /readyz, port: ops}
+            periodSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: ops}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 250m, memory: 512Mi}
+            limits: {memory: 1Gi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: config, mountPath: /etc/kanca, readOnly: true}
+            - {name: index, mountPath: /var/lib/kanca}
+      volumes:
+        - name: config
+          projected:
+            sources:
+              - configMap: {name: kanca}
+              - secret: {name: kanca-server}
+  volumeClaimTemplates: # the index can be rebuilt from Kafka; keeping it makes a restart quick
+    - metadata: {name: index}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 10Gi}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: kanca-server
+spec:
+  clusterIP: None
+  selector: {app: kanca-server}
+  ports:
+    - {name: grpc, port: 8471}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: kanca-server
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app: kanca-server}
