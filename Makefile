@@ -1,10 +1,12 @@
 # `make check` is the gate that CI runs. Each part of the project adds its own
-# targets in mk/*.mk, and joins the gate with `CHECKS += target`.
+# targets in mk/*.mk, and joins the gate with `CHECKS += target`. A check
+# that runs tests has a name that starts with "test".
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
+MAKEFLAGS += --no-print-directory
 
 # The tools are pinned apart from the main module, so that its users do not inherit them.
 BUF ?= go tool -modfile=$(CURDIR)/tools/go.mod buf
@@ -17,7 +19,10 @@ CHECKS := check-format check-tidy check-generated lint test test-race
 
 include $(wildcard mk/*.mk)
 
-.PHONY: help build generate baseline format lint test test-race check check-format check-tidy check-generated
+# Compilers and linters spend much of their time collecting garbage. Tests keep Go's defaults.
+ROOMY := env GOGC=400 GOMEMLIMIT=3GiB
+
+.PHONY: help build generate baseline format lint test test-race client-tools prepare check check-format check-tidy check-generated
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -45,9 +50,26 @@ test: ## Run the tests; those for Apache Kafka need: eval "$(scripts/kafka start
 	go test ./...
 
 test-race: ## Run the concurrent packages under the race detector, on the embedded broker
+	$(ROOMY) go list -race -deps -test -export $(RACE_PACKAGES) >/dev/null
 	CI= KANCA_TEST_KAFKA= go test -race $(RACE_PACKAGES)
 
-check: $(CHECKS) ## Run everything that CI runs
+client-tools: $(CLIENT_TOOLS)
+
+# What both halves of the gate need, so that they do not both make it.
+prepare:
+	$(MAKE) client-tools & installing=$$!; \
+	$(ROOMY) go list -deps -test -export ./... >/dev/null; \
+	wait $$installing
+
+# Tests mostly wait, so the other checks run beside them, on the time that they leave.
+check: prepare ## Run everything that CI runs
+	@log=$$(mktemp); trap 'rm "$$log"' EXIT; failed=0; \
+	$(ROOMY) nice -n 19 $(MAKE) --keep-going $(filter-out test%,$(CHECKS)) >"$$log" 2>&1 & linting=$$!; \
+	$(MAKE) --keep-going $(filter test%,$(CHECKS)) || failed=1; \
+	echo "The tests took $$SECONDS s."; \
+	wait $$linting || failed=1; \
+	cat "$$log"; \
+	exit $$failed
 
 check-format:
 	gofmt -d $$(git ls-files '*.go')
