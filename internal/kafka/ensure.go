@@ -25,7 +25,14 @@ const (
 // missing topics and raises a retention or size limit that is too low; it never
 // lowers one. Several processes may call it at once. It needs no rights on other topics.
 func (c *Cluster) EnsureTopics(ctx context.Context, topics ...Topic) error {
-	set := setOf(topics...)
+	err := c.ensure(ctx, setOf(topics...))
+	if isCode(err, kafkago.TopicAuthorizationFailed, kafkago.ClusterAuthorizationFailed) {
+		return fmt.Errorf("%w\nThis login lacks a right on %s.*; deploy/kafka-setup creates the topics and grants each role its rights", err, c.cfg.Prefix)
+	}
+	return err
+}
+
+func (c *Cluster) ensure(ctx context.Context, set topicSet) error {
 	c.router.use(set)
 	rt, err := c.awaitTopics(ctx, set)
 	if err != nil {
@@ -122,6 +129,9 @@ func (c *Cluster) create(ctx context.Context, topics []Topic, replicas int) erro
 	for _, topic := range reply.Topics {
 		if err := codeError(topic.ErrorCode, topic.ErrorMessage); err == nil {
 			created = append(created, topic.Name)
+		} else if isCode(err, kafkago.PolicyViolation, kafkago.InvalidConfiguration) {
+			return fmt.Errorf("create topic %s: %w. If the cluster caps max.message.bytes, lower edge.max_body and any source's max_body; "+
+				"otherwise create the topics as it allows, starting from deploy/kafka-setup", topic.Name, err)
 		} else if !errors.Is(err, kafkago.TopicAlreadyExists) {
 			return fmt.Errorf("create topic %s: %w", topic.Name, err)
 		}

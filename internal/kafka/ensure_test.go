@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/kanca-dev/kanca/internal/kafka"
@@ -196,5 +197,17 @@ func TestASmallerTopicLimitIsUsedWhereTheConfigAllows(t *testing.T) {
 	check(t, c.EnsureTopics(testContext(t), kafkatest.Topics...))
 	if got := c.MaxRecordBytes(kafka.Events); got != 1_000_000 {
 		t.Errorf("got a limit of %d bytes, want the topic's", got)
+	}
+}
+
+func TestARefusedCreationSaysWhatToDo(t *testing.T) {
+	t.Parallel()
+	for refusal, advice := range map[*kerr.Error]string{
+		kerr.PolicyViolation:          "lower edge.max_body",
+		kerr.TopicAuthorizationFailed: "deploy/kafka-setup",
+	} {
+		b := kafkatest.Embedded(t)
+		b.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.CreateTopics}, Err: refusal, Count: -1})
+		wantUnfit(t, b.Config(), "create topic "+b.Prefix+".", advice)
 	}
 }

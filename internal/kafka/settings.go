@@ -85,6 +85,6 @@ func (c *Cluster) faultsIn(t Topic, have settings, replicas int) (faults []fault
 	check(retentionMs, below(retentionMs) || c.Retention(t) == forever && have.number(retentionMs) >= 0, true,
 		"so records would be deleted while they are still needed")
 	check(maxMessageBytes, below(maxMessageBytes), true,
-		"which is too small for the largest record that it may have to hold")
+		"which is too small for the largest record that it may have to hold (for events, a smaller max_body needs less)")
 	return faults
 }
