@@ -19,6 +19,7 @@ import (
 	"github.com/kanca-dev/kanca/edge"
 	"github.com/kanca-dev/kanca/internal/config"
 	"github.com/kanca-dev/kanca/internal/kafka"
+	"github.com/kanca-dev/kanca/server"
 )
 
 // Roles says which parts a process runs.
@@ -51,7 +52,7 @@ func Check(cfg *config.Config, roles Roles) error {
 		errs = append(errs, edge.Check(cfg))
 	}
 	if roles.Server {
-		errs = append(errs, checkServer(cfg))
+		errs = append(errs, server.Check(cfg))
 	}
 	return errors.Join(errs...)
 }
@@ -61,8 +62,8 @@ type process struct {
 	Options
 	metrics *prometheus.Registry
 	storage *storage
-	edge    *edge.Edge // nil unless it is one of the roles
-	server  serverRole // likewise
+	edge    *edge.Edge     // nil unless it is one of the roles
+	server  *server.Server // likewise
 	ops     *opsListener
 	addrs   Addresses
 

@@ -1,31 +1,18 @@
 package app
 
 import (
-	"context"
-	"errors"
-	"net/http"
 	"reflect"
 
-	"github.com/kanca-dev/kanca/internal/config"
+	"github.com/kanca-dev/kanca/server"
 )
 
-// serverRole is what the process needs of the gRPC server.
-type serverRole interface {
-	Run(context.Context) error
-	Close()
-	Ready() error
-	Prepare(*config.Config) (commit func(), err error)
-	Console() http.Handler
-}
-
-func checkServer(*config.Config) error { return nil }
-
-func (p *process) openServer() error {
-	if !p.Roles.Edge {
-		return errors.New("this build has no server role")
+func (p *process) openServer() (err error) {
+	p.server, err = server.New(server.Options{Config: p.Config, Cluster: p.storage.cluster, Logger: p.Log, Metrics: p.metrics})
+	if err == nil {
+		p.addrs.Server = p.server.Addr()
 	}
-	return nil
+	return err
 }
 
 // FetchKeys returns the struct that a source's fetch key decodes into.
-func FetchKeys() reflect.Type { return reflect.TypeFor[config.Node]() }
+func FetchKeys() reflect.Type { return server.FetchKeys() }

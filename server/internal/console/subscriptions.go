@@ -1,0 +1,30 @@
+package console
+
+import kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+
+func (c *console) allSubscriptions(v *visit) ([]*kancav1.Subscription, error) {
+	return allPages(func(token string) ([]*kancav1.Subscription, string, error) {
+		page, err := c.API.ListSubscriptions(v.ctx, &kancav1.ListSubscriptionsRequest{PageSize: wholeList, PageToken: token})
+		return page.GetSubscriptions(), page.GetNextPageToken(), err
+	})
+}
+
+func (c *console) subscriptions(v *visit) (view, error) {
+	all, err := c.allSubscriptions(v)
+	return view{template: "subscriptions", Title: "Subscriptions", Section: "/subscriptions", Data: all}, err
+}
+
+func (c *console) subscription(v *visit) (view, error) {
+	found, err := c.API.GetSubscription(v.ctx, &kancav1.GetSubscriptionRequest{Name: v.path("name")})
+	return view{template: "subscription", Title: v.path("name"), Section: "/subscriptions", Data: found.GetSubscription()}, err
+}
+
+func (c *console) pause(v *visit) (view, error) {
+	_, err := c.API.PauseSubscription(v.ctx, &kancav1.PauseSubscriptionRequest{Name: v.path("name")})
+	return view{redirect: link("/subscriptions/" + v.path("name"))}, err
+}
+
+func (c *console) resume(v *visit) (view, error) {
+	_, err := c.API.ResumeSubscription(v.ctx, &kancav1.ResumeSubscriptionRequest{Name: v.path("name")})
+	return view{redirect: link("/subscriptions/" + v.path("name"))}, err
+}

@@ -1,0 +1,157 @@
+// Package server is Kanca's server role: it indexes stored events, delivers them over gRPC and answers
+// operators, on its own listener and through the console.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+
+	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/internal/config"
+	"github.com/kanca-dev/kanca/internal/kafka"
+	"github.com/kanca-dev/kanca/server/internal/access"
+	"github.com/kanca-dev/kanca/server/internal/fetch"
+	"github.com/kanca-dev/kanca/server/internal/service"
+)
+
+// stopTimeout is how long calls that outlive the service's own drain have to finish.
+const stopTimeout = time.Second
+
+// Options are what a server needs. All are required.
+type Options struct {
+	Config  *config.Config
+	Cluster *kafka.Cluster
+	Logger  *slog.Logger
+	Metrics prometheus.Registerer
+}
+
+// Server is one instance of the server role.
+type Server struct {
+	started  *config.Config
+	settings atomic.Pointer[settings]
+	log      *slog.Logger
+
+	service  *service.Service
+	guard    *access.Guard
+	calls    *calls
+	listener net.Listener
+	grpc     *grpc.Server
+	health   *health.Server
+	console  http.Handler
+}
+
+// New reads the server's secrets and binds its address. Close it when it is no longer needed.
+func New(o Options) (*Server, error) {
+	loaded, err := load(o.Config, o.Config)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{started: o.Config, log: o.Logger, guard: access.NewGuard(loaded.policy, o.Logger), health: health.NewServer()}
+	s.settings.Store(loaded)
+	if s.listener, err = listen(o.Config.Server.Listen); err != nil {
+		return nil, o.Config.Node.At("server", "listen").Errorf("%w", err)
+	}
+	fetcher := fetch.NewClient(o.Metrics)
+	s.service, err = service.New(service.Config{
+		Cluster:             o.Cluster,
+		Dir:                 filepath.Join(string(o.Config.DataDir), "index"),
+		Name:                nameOf(s.listener.Addr()),
+		Retention:           o.Config.Retention,
+		DeadLetterRetention: o.Config.DeadLetterRetention,
+		Sources:             func() []string { return s.settings.Load().sources },
+		Fetch: func(ctx context.Context, event *kancav1.Event) (*kancav1.FetchResourceResponse, error) {
+			return fetcher.Fetch(ctx, s.settings.Load().fetch, event)
+		},
+		Logger:  o.Logger,
+		Metrics: o.Metrics,
+	})
+	if err != nil {
+		return nil, errors.Join(err, s.listener.Close())
+	}
+	s.calls = newCalls(s.guard, o.Config.Server.MaxStreams, o.Logger, o.Metrics)
+	s.grpc = s.newGRPC()
+	s.console = s.newConsole()
+	return s, nil
+}
+
+// nameOf names a server in status by its machine and port.
+func nameOf(address net.Addr) string {
+	host, port, _ := net.SplitHostPort(address.String()) // a TCP address has both
+	machine, _ := os.Hostname()                          // the address stands in for it
+	return net.JoinHostPort(cmp.Or(machine, host), port)
+}
+
+// Addr returns the address of the gRPC API.
+func (s *Server) Addr() string { return s.listener.Addr().String() }
+
+// Ready returns nil if the server can deliver and answer, and otherwise why not.
+func (s *Server) Ready() error { return s.service.Ready() }
+
+// Console returns the handler to mount at the root of the ops listener, or nil if the console is off.
+func (s *Server) Console() http.Handler { return s.console }
+
+// Prepare reads a changed config. Nothing takes effect until apply is called, so that a process with
+// several roles reloads all of them or none. Addresses, and whether they use TLS, stay as they are.
+func (s *Server) Prepare(cfg *config.Config) (apply func(), err error) {
+	next, err := load(cfg, s.started)
+	if err != nil {
+		return nil, err
+	}
+	current := s.settings.Load()
+	if next.policy.Open() && !current.policy.Open() {
+		// A file that was cut short looks the same.
+		return nil, cfg.Node.At("access", "identities").Errorf("removing the last identity would let every caller in; restart to do that")
+	}
+	next.tls = cmp.Or(next.tls, current.tls)
+	return func() {
+		s.settings.Store(next)
+		s.guard.Replace(next.policy)
+	}, nil
+}
+
+// Run serves until ctx ends, then drains consumers' streams and returns. The topics must exist, and
+// Kafka must stay reachable until it returns.
+func (s *Server) Run(ctx context.Context) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		if err := s.grpc.Serve(s.listener); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
+			return fmt.Errorf("serve gRPC: %w", err)
+		}
+		return nil
+	})
+	group.Go(func() error {
+		s.reportHealth(ctx)
+		return nil
+	})
+	group.Go(func() error {
+		defer s.stopGRPC()
+		return s.service.Run(ctx)
+	})
+	return group.Wait()
+}
+
+func (s *Server) stopGRPC() {
+	force := time.AfterFunc(stopTimeout, s.grpc.Stop)
+	defer force.Stop()
+	s.grpc.GracefulStop()
+}
+
+// Close releases the address, if Run has not.
+func (s *Server) Close() {
+	s.grpc.Stop()
+	_ = s.listener.Close() // it fails only if it is closed already
+}
