@@ -173,7 +173,7 @@ func (r *receiver) stayConnected(ctx context.Context) error {
 		if r.opts.OnDisconnect != nil {
 			r.opts.OnDisconnect(err)
 		}
-		if within(delay/2+rand.N(delay/2), r.stopped) { //nolint:gosec // Jitter needs no secrecy.
+		if within(delay/2+rand.N(delay/2), r.stopped) {
 			return nil
 		}
 	}

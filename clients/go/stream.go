@@ -234,7 +234,7 @@ func (s *stream) wakeWriter() {
 func (s *stream) write(ctx context.Context, call kancav1.ConsumerService_SubscribeClient) error {
 	open := &kancav1.SubscribeRequest_Open{
 		Subscription: s.r.subscription, Consumer: s.r.opts.Consumer,
-		MaxEvents: int32(s.r.opts.MaxEvents), //nolint:gosec // At most maxEvents.
+		MaxEvents: int32(s.r.opts.MaxEvents),
 		MaxBytes:  s.r.opts.MaxBytes,
 	}
 	if err := call.Send(&kancav1.SubscribeRequest{Request: &kancav1.SubscribeRequest_Open_{Open: open}}); err != nil {

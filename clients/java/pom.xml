@@ -11,6 +11,7 @@
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <grpc.version>1.85.1</grpc.version>
     <protobuf.version>4.36.2</protobuf.version>
+    <stubs.directory>src/main/java</stubs.directory>
   </properties>
 
   <dependencies>
@@ -75,7 +76,7 @@
             <include>kanca/v1/errors.proto</include>
             <include>kanca/v1/event.proto</include>
           </includes>
-          <outputDirectory>src/main/java</outputDirectory>
+          <outputDirectory>${stubs.directory}</outputDirectory>
           <incrementalCompilation>false</incrementalCompilation>
           <embedSourcesInClassOutputs>false</embedSourcesInClassOutputs>
           <binaryMavenPlugins>

@@ -3,8 +3,9 @@ import { defineConfig } from "eslint/config";
 import ts from "typescript-eslint";
 
 export default defineConfig(
-  { ignores: ["dist", "src/gen", "eslint.config.js"] },
+  { ignores: ["dist", "src/gen"] },
   js.configs.recommended,
   ts.configs.strictTypeChecked,
   { languageOptions: { parserOptions: { projectService: true } } },
+  { files: ["*.js"], extends: [ts.configs.disableTypeChecked] },
 );

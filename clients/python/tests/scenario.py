@@ -6,13 +6,12 @@ import sys
 import time
 
 import kanca
-from kanca.v1.errors_pb2 import ErrorReason
 
-ca = os.environ.get("KANCA_CA")
+ca, cert, key = (os.environ.get(f"KANCA_{name}") for name in ("CA", "CERT", "KEY"))
 client = kanca.Client(
     os.environ["KANCA_SERVER"],
     token=os.environ.get("KANCA_TOKEN"),
-    tls=kanca.TLS(ca_file=ca) if ca else None,
+    tls=kanca.TLS(ca_file=ca, cert_file=cert, key_file=key) if ca else None,
 )
 
 
@@ -28,7 +27,8 @@ def act(delivery: kanca.Delivery) -> None:
         case "reject", _:
             raise kanca.PermanentError("never")
         case "slow", _:
-            time.sleep(3)
+            while not os.path.exists("gate"):
+                time.sleep(0.05)
         case "retry", 1:
             raise RuntimeError("not yet")
         case "panic", 1:
@@ -61,5 +61,6 @@ try:
             on_outcome=lambda d, outcome: say("outcome", d.event.provider_event_id, outcome.value),
         )
 except kanca.KancaError as error:
-    say("failed", ErrorReason.Name(error.reason) if isinstance(error, kanca.CallError) else error)
+    reason = kanca.ErrorReason.Name(error.reason) if isinstance(error, kanca.CallError) else ""
+    say("failed", reason, error)
     sys.exit(1)

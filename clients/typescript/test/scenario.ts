@@ -2,7 +2,7 @@
 
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
 import {
@@ -15,9 +15,12 @@ import {
 } from "@kanca/client";
 
 const env = process.env;
+const [ca, cert, key] = [env.KANCA_CA, env.KANCA_CERT, env.KANCA_KEY].map((path) =>
+  path ? readFileSync(path) : undefined,
+);
 const client = new Client(env.KANCA_SERVER ?? "", {
   token: env.KANCA_TOKEN,
-  tls: env.KANCA_CA ? { ca: readFileSync(env.KANCA_CA) } : undefined,
+  tls: ca && { ca, cert, key },
 });
 
 async function act(delivery: Delivery): Promise<void> {
@@ -25,7 +28,7 @@ async function act(delivery: Delivery): Promise<void> {
   const fetched = event.type === "fetch" ? await client.fetchResource(delivery) : undefined;
   if (fetched) console.log("fetched", event.providerEventId, fetched.body.toString());
   if (event.type === "reject") throw new PermanentError("never");
-  if (event.type === "slow") await sleep(3000);
+  while (event.type === "slow" && !existsSync("gate")) await sleep(50);
   if (attempt > 1) return;
   if (event.type === "retry") throw new Error("not yet");
   if (event.type === "panic") throw new TypeError("\ud800é".repeat(3_000_000));

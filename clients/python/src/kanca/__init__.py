@@ -8,16 +8,25 @@ stubs are in `kanca.v1`.
 from kanca._client import TLS, Client
 from kanca._delivery import Delivery, Handler, Outcome
 from kanca._errors import CallError, DrainIncompleteError, KancaError, PermanentError, RetryError
+from kanca.v1.consumer_pb2 import StreamState, StreamStatus
+from kanca.v1.errors_pb2 import ErrorReason
+from kanca.v1.event_pb2 import DeliveryCause, Event, Freshness
 
 __all__ = [
     "TLS",
     "CallError",
     "Client",
     "Delivery",
+    "DeliveryCause",
     "DrainIncompleteError",
+    "ErrorReason",
+    "Event",
+    "Freshness",
     "Handler",
     "KancaError",
     "Outcome",
     "PermanentError",
     "RetryError",
+    "StreamState",
+    "StreamStatus",
 ]

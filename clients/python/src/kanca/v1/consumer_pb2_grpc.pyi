@@ -4,10 +4,24 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from grpc import aio as _aio
 from kanca.v1 import consumer_pb2 as _consumer_pb2
 import abc as _abc_1
 import grpc as _grpc
+import sys
+import typing as _typing
 
+if sys.version_info >= (3, 11):
+    from typing import Self as _Self
+else:
+    from typing_extensions import Self as _Self
+
+_T = _typing.TypeVar("_T")
+
+class _MaybeAsyncIterator(_abc.AsyncIterator[_T], _abc.Iterator[_T], metaclass=_abc_1.ABCMeta): ...
+
+class _ServicerContext(_grpc.ServicerContext, _aio.ServicerContext):  # type: ignore[misc, type-arg]
+    ...
 
 GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
@@ -17,7 +31,10 @@ class ConsumerServiceStub:
     Where tokens are configured, send the metadata "authorization: Bearer TOKEN".
     """
 
-    def __init__(self, channel: _grpc.Channel) -> None: ...
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> ConsumerServiceAsyncStub: ...
     Subscribe: _grpc.StreamStreamMultiCallable[_consumer_pb2.SubscribeRequest, _consumer_pb2.SubscribeResponse]
     """Subscribe delivers a subscription's events: at least once, and one at a time per resource.
     Send Open first, then settle each delivery. Streams on one subscription share its events.
@@ -31,6 +48,26 @@ class ConsumerServiceStub:
     FetchResource: _grpc.UnaryUnaryMultiCallable[_consumer_pb2.FetchResourceRequest, _consumer_pb2.FetchResourceResponse]
     """FetchResource reads the current state of an event's object from the provider's own API."""
 
+@_typing.type_check_only
+class ConsumerServiceAsyncStub(ConsumerServiceStub):
+    """ConsumerService hands events to internal services.
+    Where tokens are configured, send the metadata "authorization: Bearer TOKEN".
+    """
+
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    Subscribe: _aio.StreamStreamMultiCallable[_consumer_pb2.SubscribeRequest, _consumer_pb2.SubscribeResponse]  # type: ignore[assignment]
+    """Subscribe delivers a subscription's events: at least once, and one at a time per resource.
+    Send Open first, then settle each delivery. Streams on one subscription share its events.
+
+    To stop cleanly, send Drain, settle what is in hand, close the sending side and read to the
+    end: the server confirms every settlement, takes back the rest at no cost in attempts, and
+    ends with OK. A stream that ends any other way is broken, and its leases end with it.
+    """
+    ReadPayload: _aio.UnaryStreamMultiCallable[_consumer_pb2.ReadPayloadRequest, _consumer_pb2.ReadPayloadResponse]  # type: ignore[assignment]
+    """ReadPayload streams an event's payload in chunks of at most 1 MiB."""
+    FetchResource: _aio.UnaryUnaryMultiCallable[_consumer_pb2.FetchResourceRequest, _consumer_pb2.FetchResourceResponse]  # type: ignore[assignment]
+    """FetchResource reads the current state of an event's object from the provider's own API."""
+
 class ConsumerServiceServicer(metaclass=_abc_1.ABCMeta):
     """ConsumerService hands events to internal services.
     Where tokens are configured, send the metadata "authorization: Bearer TOKEN".
@@ -39,9 +76,9 @@ class ConsumerServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
     def Subscribe(
         self,
-        request_iterator: _abc.Iterator[_consumer_pb2.SubscribeRequest],
-        context: _grpc.ServicerContext,
-    ) -> _abc.Iterator[_consumer_pb2.SubscribeResponse]:
+        request_iterator: _MaybeAsyncIterator[_consumer_pb2.SubscribeRequest],
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_consumer_pb2.SubscribeResponse], _abc.AsyncIterator[_consumer_pb2.SubscribeResponse]]:
         """Subscribe delivers a subscription's events: at least once, and one at a time per resource.
         Send Open first, then settle each delivery. Streams on one subscription share its events.
 
@@ -54,16 +91,16 @@ class ConsumerServiceServicer(metaclass=_abc_1.ABCMeta):
     def ReadPayload(
         self,
         request: _consumer_pb2.ReadPayloadRequest,
-        context: _grpc.ServicerContext,
-    ) -> _abc.Iterator[_consumer_pb2.ReadPayloadResponse]:
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_consumer_pb2.ReadPayloadResponse], _abc.AsyncIterator[_consumer_pb2.ReadPayloadResponse]]:
         """ReadPayload streams an event's payload in chunks of at most 1 MiB."""
 
     @_abc_1.abstractmethod
     def FetchResource(
         self,
         request: _consumer_pb2.FetchResourceRequest,
-        context: _grpc.ServicerContext,
-    ) -> _consumer_pb2.FetchResourceResponse:
+        context: _ServicerContext,
+    ) -> _typing.Union[_consumer_pb2.FetchResourceResponse, _abc.Awaitable[_consumer_pb2.FetchResourceResponse]]:
         """FetchResource reads the current state of an event's object from the provider's own API."""
 
-def add_ConsumerServiceServicer_to_server(servicer: ConsumerServiceServicer, server: _grpc.Server) -> None: ...
+def add_ConsumerServiceServicer_to_server(servicer: ConsumerServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -4,10 +4,24 @@ isort:skip_file
 """
 
 from collections import abc as _abc
+from grpc import aio as _aio
 from kanca.v1 import operator_pb2 as _operator_pb2
 import abc as _abc_1
 import grpc as _grpc
+import sys
+import typing as _typing
 
+if sys.version_info >= (3, 11):
+    from typing import Self as _Self
+else:
+    from typing_extensions import Self as _Self
+
+_T = _typing.TypeVar("_T")
+
+class _MaybeAsyncIterator(_abc.AsyncIterator[_T], _abc.Iterator[_T], metaclass=_abc_1.ABCMeta): ...
+
+class _ServicerContext(_grpc.ServicerContext, _aio.ServicerContext):  # type: ignore[misc, type-arg]
+    ...
 
 GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
@@ -20,7 +34,10 @@ class OperatorServiceStub:
     with the same query, until it is empty: a page may be short, or empty, before the end.
     """
 
-    def __init__(self, channel: _grpc.Channel) -> None: ...
+    @_typing.overload
+    def __new__(cls, channel: _grpc.Channel) -> _Self: ...
+    @_typing.overload
+    def __new__(cls, channel: _aio.Channel) -> OperatorServiceAsyncStub: ...
     CreateSubscription: _grpc.UnaryUnaryMultiCallable[_operator_pb2.CreateSubscriptionRequest, _operator_pb2.CreateSubscriptionResponse]
     GetSubscription: _grpc.UnaryUnaryMultiCallable[_operator_pb2.GetSubscriptionRequest, _operator_pb2.GetSubscriptionResponse]
     ListSubscriptions: _grpc.UnaryUnaryMultiCallable[_operator_pb2.ListSubscriptionsRequest, _operator_pb2.ListSubscriptionsResponse]
@@ -61,6 +78,56 @@ class OperatorServiceStub:
     GetTraffic: _grpc.UnaryUnaryMultiCallable[_operator_pb2.GetTrafficRequest, _operator_pb2.GetTrafficResponse]
     """GetTraffic counts traffic over time."""
 
+@_typing.type_check_only
+class OperatorServiceAsyncStub(OperatorServiceStub):
+    """OperatorService manages subscriptions and says what became of webhooks. Any server answers.
+    Where tokens are configured, send the metadata "authorization: Bearer TOKEN".
+
+    Lists are paged. page_size is 50 by default and at most 500. Pass a response's next_page_token,
+    with the same query, until it is empty: a page may be short, or empty, before the end.
+    """
+
+    def __init__(self, channel: _aio.Channel) -> None: ...
+    CreateSubscription: _aio.UnaryUnaryMultiCallable[_operator_pb2.CreateSubscriptionRequest, _operator_pb2.CreateSubscriptionResponse]  # type: ignore[assignment]
+    GetSubscription: _aio.UnaryUnaryMultiCallable[_operator_pb2.GetSubscriptionRequest, _operator_pb2.GetSubscriptionResponse]  # type: ignore[assignment]
+    ListSubscriptions: _aio.UnaryUnaryMultiCallable[_operator_pb2.ListSubscriptionsRequest, _operator_pb2.ListSubscriptionsResponse]  # type: ignore[assignment]
+    """ListSubscriptions lists by name."""
+    UpdateSubscription: _aio.UnaryUnaryMultiCallable[_operator_pb2.UpdateSubscriptionRequest, _operator_pb2.UpdateSubscriptionResponse]  # type: ignore[assignment]
+    """UpdateSubscription applies to open streams too. A new filter does not revisit settled events."""
+    PauseSubscription: _aio.UnaryUnaryMultiCallable[_operator_pb2.PauseSubscriptionRequest, _operator_pb2.PauseSubscriptionResponse]  # type: ignore[assignment]
+    """PauseSubscription stops new deliveries. Those in flight can still be settled."""
+    ResumeSubscription: _aio.UnaryUnaryMultiCallable[_operator_pb2.ResumeSubscriptionRequest, _operator_pb2.ResumeSubscriptionResponse]  # type: ignore[assignment]
+    DeleteSubscription: _aio.UnaryUnaryMultiCallable[_operator_pb2.DeleteSubscriptionRequest, _operator_pb2.DeleteSubscriptionResponse]  # type: ignore[assignment]
+    """DeleteSubscription ends its streams, and forgets its progress and its dead letters."""
+    SeekSubscription: _aio.UnaryUnaryMultiCallable[_operator_pb2.SeekSubscriptionRequest, _operator_pb2.SeekSubscriptionResponse]  # type: ignore[assignment]
+    """SeekSubscription settles everything before a position and delivers everything after it.
+    Leases end, and attempts start again. Dead letters stay until they are acked.
+    """
+    Redeliver: _aio.UnaryUnaryMultiCallable[_operator_pb2.RedeliverRequest, _operator_pb2.RedeliverResponse]  # type: ignore[assignment]
+    """Redeliver sends settled events to a subscription again, in order, through its filter."""
+    ListDeadLetters: _aio.UnaryUnaryMultiCallable[_operator_pb2.ListDeadLettersRequest, _operator_pb2.ListDeadLettersResponse]  # type: ignore[assignment]
+    """ListDeadLetters lists the oldest first."""
+    RedriveDeadLetters: _aio.UnaryUnaryMultiCallable[_operator_pb2.RedriveDeadLettersRequest, _operator_pb2.RedriveDeadLettersResponse]  # type: ignore[assignment]
+    """RedriveDeadLetters delivers dead letters again, with fresh attempts."""
+    DiscardDeadLetters: _aio.UnaryUnaryMultiCallable[_operator_pb2.DiscardDeadLettersRequest, _operator_pb2.DiscardDeadLettersResponse]  # type: ignore[assignment]
+    """DiscardDeadLetters gives them up."""
+    GetEventStatus: _aio.UnaryUnaryMultiCallable[_operator_pb2.GetEventStatusRequest, _operator_pb2.GetEventStatusResponse]  # type: ignore[assignment]
+    """GetEventStatus tells an event's story."""
+    GetEvent: _aio.UnaryUnaryMultiCallable[_operator_pb2.GetEventRequest, _operator_pb2.GetEventResponse]  # type: ignore[assignment]
+    """GetEvent returns an event whole."""
+    ListEvents: _aio.UnaryUnaryMultiCallable[_operator_pb2.ListEventsRequest, _operator_pb2.ListEventsResponse]  # type: ignore[assignment]
+    """ListEvents searches events, or gives a resource's timeline. Duplicates are left out."""
+    WatchEvents: _aio.UnaryStreamMultiCallable[_operator_pb2.WatchEventsRequest, _operator_pb2.WatchEventsResponse]  # type: ignore[assignment]
+    """WatchEvents streams events as they are stored. It touches no subscription."""
+    ListRejections: _aio.UnaryUnaryMultiCallable[_operator_pb2.ListRejectionsRequest, _operator_pb2.ListRejectionsResponse]  # type: ignore[assignment]
+    """ListRejections lists the recorded refusals, newest first. Edges record up to a rate;
+    ListSources counts them all.
+    """
+    ListSources: _aio.UnaryUnaryMultiCallable[_operator_pb2.ListSourcesRequest, _operator_pb2.ListSourcesResponse]  # type: ignore[assignment]
+    """ListSources counts each source's traffic, by name."""
+    GetTraffic: _aio.UnaryUnaryMultiCallable[_operator_pb2.GetTrafficRequest, _operator_pb2.GetTrafficResponse]  # type: ignore[assignment]
+    """GetTraffic counts traffic over time."""
+
 class OperatorServiceServicer(metaclass=_abc_1.ABCMeta):
     """OperatorService manages subscriptions and says what became of webhooks. Any server answers.
     Where tokens are configured, send the metadata "authorization: Bearer TOKEN".
@@ -73,61 +140,61 @@ class OperatorServiceServicer(metaclass=_abc_1.ABCMeta):
     def CreateSubscription(
         self,
         request: _operator_pb2.CreateSubscriptionRequest,
-        context: _grpc.ServicerContext,
-    ) -> _operator_pb2.CreateSubscriptionResponse: ...
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.CreateSubscriptionResponse, _abc.Awaitable[_operator_pb2.CreateSubscriptionResponse]]: ...
 
     @_abc_1.abstractmethod
     def GetSubscription(
         self,
         request: _operator_pb2.GetSubscriptionRequest,
-        context: _grpc.ServicerContext,
-    ) -> _operator_pb2.GetSubscriptionResponse: ...
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.GetSubscriptionResponse, _abc.Awaitable[_operator_pb2.GetSubscriptionResponse]]: ...
 
     @_abc_1.abstractmethod
     def ListSubscriptions(
         self,
         request: _operator_pb2.ListSubscriptionsRequest,
-        context: _grpc.ServicerContext,
-    ) -> _operator_pb2.ListSubscriptionsResponse:
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.ListSubscriptionsResponse, _abc.Awaitable[_operator_pb2.ListSubscriptionsResponse]]:
         """ListSubscriptions lists by name."""
 
     @_abc_1.abstractmethod
     def UpdateSubscription(
         self,
         request: _operator_pb2.UpdateSubscriptionRequest,
-        context: _grpc.ServicerContext,
-    ) -> _operator_pb2.UpdateSubscriptionResponse:
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.UpdateSubscriptionResponse, _abc.Awaitable[_operator_pb2.UpdateSubscriptionResponse]]:
         """UpdateSubscription applies to open streams too. A new filter does not revisit settled events."""
 
     @_abc_1.abstractmethod
     def PauseSubscription(
         self,
         request: _operator_pb2.PauseSubscriptionRequest,
-        context: _grpc.ServicerContext,
-    ) -> _operator_pb2.PauseSubscriptionResponse:
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.PauseSubscriptionResponse, _abc.Awaitable[_operator_pb2.PauseSubscriptionResponse]]:
         """PauseSubscription stops new deliveries. Those in flight can still be settled."""
 
     @_abc_1.abstractmethod
     def ResumeSubscription(
         self,
         request: _operator_pb2.ResumeSubscriptionRequest,
-        context: _grpc.ServicerContext,
-    ) -> _operator_pb2.ResumeSubscriptionResponse: ...
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.ResumeSubscriptionResponse, _abc.Awaitable[_operator_pb2.ResumeSubscriptionResponse]]: ...
 
     @_abc_1.abstractmethod
     def DeleteSubscription(
         self,
         request: _operator_pb2.DeleteSubscriptionRequest,
-        context: _grpc.ServicerContext,
-    ) -> _operator_pb2.DeleteSubscriptionResponse:
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.DeleteSubscriptionResponse, _abc.Awaitable[_operator_pb2.DeleteSubscriptionResponse]]:
         """DeleteSubscription ends its streams, and forgets its progress and its dead letters."""
 
     @_abc_1.abstractmethod
     def SeekSubscription(
         self,
         request: _operator_pb2.SeekSubscriptionRequest,
-        context: _grpc.ServicerContext,
-    ) -> _operator_pb2.SeekSubscriptionResponse:
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.SeekSubscriptionResponse, _abc.Awaitable[_operator_pb2.SeekSubscriptionResponse]]:
         """SeekSubscription settles everything before a position and delivers everything after it.
         Leases end, and attempts start again. Dead letters stay until they are acked.
         """
@@ -136,72 +203,72 @@ class OperatorServiceServicer(metaclass=_abc_1.ABCMeta):
     def Redeliver(
         self,
         request: _operator_pb2.RedeliverRequest,
-        context: _grpc.ServicerContext,
-    ) -> _operator_pb2.RedeliverResponse:
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.RedeliverResponse, _abc.Awaitable[_operator_pb2.RedeliverResponse]]:
         """Redeliver sends settled events to a subscription again, in order, through its filter."""
 
     @_abc_1.abstractmethod
     def ListDeadLetters(
         self,
         request: _operator_pb2.ListDeadLettersRequest,
-        context: _grpc.ServicerContext,
-    ) -> _operator_pb2.ListDeadLettersResponse:
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.ListDeadLettersResponse, _abc.Awaitable[_operator_pb2.ListDeadLettersResponse]]:
         """ListDeadLetters lists the oldest first."""
 
     @_abc_1.abstractmethod
     def RedriveDeadLetters(
         self,
         request: _operator_pb2.RedriveDeadLettersRequest,
-        context: _grpc.ServicerContext,
-    ) -> _operator_pb2.RedriveDeadLettersResponse:
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.RedriveDeadLettersResponse, _abc.Awaitable[_operator_pb2.RedriveDeadLettersResponse]]:
         """RedriveDeadLetters delivers dead letters again, with fresh attempts."""
 
     @_abc_1.abstractmethod
     def DiscardDeadLetters(
         self,
         request: _operator_pb2.DiscardDeadLettersRequest,
-        context: _grpc.ServicerContext,
-    ) -> _operator_pb2.DiscardDeadLettersResponse:
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.DiscardDeadLettersResponse, _abc.Awaitable[_operator_pb2.DiscardDeadLettersResponse]]:
         """DiscardDeadLetters gives them up."""
 
     @_abc_1.abstractmethod
     def GetEventStatus(
         self,
         request: _operator_pb2.GetEventStatusRequest,
-        context: _grpc.ServicerContext,
-    ) -> _operator_pb2.GetEventStatusResponse:
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.GetEventStatusResponse, _abc.Awaitable[_operator_pb2.GetEventStatusResponse]]:
         """GetEventStatus tells an event's story."""
 
     @_abc_1.abstractmethod
     def GetEvent(
         self,
         request: _operator_pb2.GetEventRequest,
-        context: _grpc.ServicerContext,
-    ) -> _operator_pb2.GetEventResponse:
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.GetEventResponse, _abc.Awaitable[_operator_pb2.GetEventResponse]]:
         """GetEvent returns an event whole."""
 
     @_abc_1.abstractmethod
     def ListEvents(
         self,
         request: _operator_pb2.ListEventsRequest,
-        context: _grpc.ServicerContext,
-    ) -> _operator_pb2.ListEventsResponse:
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.ListEventsResponse, _abc.Awaitable[_operator_pb2.ListEventsResponse]]:
         """ListEvents searches events, or gives a resource's timeline. Duplicates are left out."""
 
     @_abc_1.abstractmethod
     def WatchEvents(
         self,
         request: _operator_pb2.WatchEventsRequest,
-        context: _grpc.ServicerContext,
-    ) -> _abc.Iterator[_operator_pb2.WatchEventsResponse]:
+        context: _ServicerContext,
+    ) -> _typing.Union[_abc.Iterator[_operator_pb2.WatchEventsResponse], _abc.AsyncIterator[_operator_pb2.WatchEventsResponse]]:
         """WatchEvents streams events as they are stored. It touches no subscription."""
 
     @_abc_1.abstractmethod
     def ListRejections(
         self,
         request: _operator_pb2.ListRejectionsRequest,
-        context: _grpc.ServicerContext,
-    ) -> _operator_pb2.ListRejectionsResponse:
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.ListRejectionsResponse, _abc.Awaitable[_operator_pb2.ListRejectionsResponse]]:
         """ListRejections lists the recorded refusals, newest first. Edges record up to a rate;
         ListSources counts them all.
         """
@@ -210,16 +277,16 @@ class OperatorServiceServicer(metaclass=_abc_1.ABCMeta):
     def ListSources(
         self,
         request: _operator_pb2.ListSourcesRequest,
-        context: _grpc.ServicerContext,
-    ) -> _operator_pb2.ListSourcesResponse:
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.ListSourcesResponse, _abc.Awaitable[_operator_pb2.ListSourcesResponse]]:
         """ListSources counts each source's traffic, by name."""
 
     @_abc_1.abstractmethod
     def GetTraffic(
         self,
         request: _operator_pb2.GetTrafficRequest,
-        context: _grpc.ServicerContext,
-    ) -> _operator_pb2.GetTrafficResponse:
+        context: _ServicerContext,
+    ) -> _typing.Union[_operator_pb2.GetTrafficResponse, _abc.Awaitable[_operator_pb2.GetTrafficResponse]]:
         """GetTraffic counts traffic over time."""
 
-def add_OperatorServiceServicer_to_server(servicer: OperatorServiceServicer, server: _grpc.Server) -> None: ...
+def add_OperatorServiceServicer_to_server(servicer: OperatorServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

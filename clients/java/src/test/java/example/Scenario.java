@@ -4,6 +4,7 @@ import com.google.rpc.ErrorInfo;
 import dev.kanca.v1.Delivery;
 import io.grpc.StatusRuntimeException;
 import io.grpc.protobuf.StatusProto;
+import java.io.File;
 import java.security.MessageDigest;
 import java.util.HexFormat;
 
@@ -38,7 +39,9 @@ final class Scenario {
     if (type.equals("reject")) {
       throw new Consumer.PermanentException("never");
     } else if (type.equals("slow")) {
-      Thread.sleep(3000);
+      while (!new File("gate").exists()) {
+        Thread.sleep(50);
+      }
     } else if (type.equals("retry") && first) {
       throw new IllegalStateException("not yet");
     } else if (type.equals("panic") && first) {
