@@ -27,7 +27,8 @@ const (
 )
 
 // scan validates the value at i and returns the position after it. If levels
-// is positive it records the value's children under parent, and so on down.
+// is positive it records the value's children under parent, and so on down. If
+// it is zero it records only how many there are.
 func (d *Document) scan(i, depth, levels int, parent int32) int {
 	s := d.src
 	if i >= len(s) {
@@ -56,10 +57,9 @@ func (d *Document) scanContainer(i, depth, levels int, parent int32) int {
 	}
 	s := d.src
 	isObject, closer := s[i] == '{', s[i]+2 // '}' and ']' are two past their openers
-	if !isObject && depth > 0 {
-		levels = 0
-	} else if !isObject {
-		levels = min(levels, 1) // keeps a list's elements next to each other
+	recorded := levels >= 0
+	if !isObject && (depth > 0 || levels > 1) {
+		levels = 0 // A list waits until it is read, which also keeps its elements next to each other.
 	}
 	var last, count int32
 	i = skipSpace(s, i+1)
@@ -88,9 +88,9 @@ func (d *Document) scanContainer(i, depth, levels int, parent int32) int {
 	if i >= len(s) || s[i] != closer {
 		return badSyntax
 	}
-	if levels > 0 {
+	if recorded {
 		n := &d.nodes[parent]
-		n.last, n.count, n.indexed = last, count, true
+		n.last, n.count, n.indexed = last, count, levels > 0
 	}
 	return i + 1
 }

@@ -132,7 +132,7 @@ func (v Value) Len() int {
 		return 0
 	}
 	if d, ok := v.inner.(*Document); ok {
-		return int(d.expanded(v.node).count)
+		return int(d.nodes[v.node].count)
 	}
 	return celLen(v.inner)
 }
@@ -143,7 +143,7 @@ func (v Value) Index(i int) Value {
 		return Value{}
 	}
 	if d, ok := v.inner.(*Document); ok {
-		n := d.nodes[v.node]
+		n := d.expanded(v.node)
 		return d.value(n.last - n.count + 1 + int32(i)) //nolint:gosec // i is below count.
 	}
 	return celIndex(v.inner, i)

@@ -205,6 +205,9 @@ func (c *compiler) compileSecondKey(window time.Duration) {
 // Provider returns the name of the source's preset, if it has one.
 func (s *Source) Provider() string { return s.provider }
 
+// Verifies reports whether the source checks requests, and so is not "verify: none".
+func (s *Source) Verifies() bool { return len(s.schemes) > 0 }
+
 // KeyLabels lists the values that [Result.Key] can have.
 func (s *Source) KeyLabels() []string { return s.labels }
 

@@ -37,6 +37,7 @@ type Scheme struct {
 	Algorithm   string        `yaml:"algorithm" enum:"hmac-sha256,hmac-sha512,hmac-sha1,ed25519,ecdsa-p256-sha256,ecdsa-p384-sha384,rsa-v1_5-sha256,rsa-v1_5-sha1,rsa-pss-sha512,token,basic" doc:"The signature's algorithm. With token the request holds the secret itself; with basic the secret is USER:PASSWORD."`
 	Envelope    string        `yaml:"envelope" enum:"jwt,rfc9421" doc:"A standard that says what is signed, in place of signed and encoding."`
 	Signed      Expr          `yaml:"signed" doc:"The bytes that are signed; by default raw."`
+	Unsigned    []Expr        `yaml:"unsigned" doc:"Inputs of signed that can change while the signed bytes stay the same, as where nothing separates two fields."`
 	Signature   Expr          `yaml:"signature" doc:"Where the signature is. It may hold several, separated by commas, semicolons or spaces."`
 	Prefix      string        `yaml:"prefix" doc:"Text before each signature, such as sha256=."`
 	Encoding    string        `yaml:"encoding" default:"hex" enum:"hex,base64,base64url" doc:"How the signature is written."`

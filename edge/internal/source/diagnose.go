@@ -30,6 +30,8 @@ func (s *Source) Diagnose(ctx context.Context, req *Request, now time.Time) stri
 		return "no signature: " + v.refusal.Detail + "; check that the provider has a secret set, that no proxy drops headers, and that the source names the right provider"
 	case v.refusal.Reason != signatureInvalid:
 		return ""
+	case v.keyRefused: // No change to the request helps, and each try would fetch the key again.
+		return "key not accepted: " + v.refusal.Detail + "; check outbound_hosts and verify.remote_key, or pin the key in public_keys"
 	}
 	for _, test := range []func(context.Context) string{d.expiredKey, d.changedBody, d.otherURL, d.otherSettings} {
 		if cause := test(ctx); cause != "" {
@@ -39,7 +41,15 @@ func (s *Source) Diagnose(ctx context.Context, req *Request, now time.Time) stri
 	if v.key != nil {
 		return "the signature is right, but " + v.refusal.Detail
 	}
-	return "no common fault fits: the key is probably not the sender's, or the request was altered"
+	const unknown = "no common fault fits: the key is probably not the sender's, or the request was altered"
+	if s.usesURL() {
+		return unknown + "; the URL is signed too, so set public_url to exactly the one that the provider has"
+	}
+	return unknown
+}
+
+func (s *Source) usesURL() bool {
+	return slices.ContainsFunc(s.schemes, func(s *scheme) bool { return s.signsURL || s.Envelope == envelopeRFC9421 })
 }
 
 type diagnosis struct {
@@ -88,7 +98,7 @@ func (d diagnosis) changedBody(ctx context.Context) string {
 }
 
 func (d diagnosis) otherURL(ctx context.Context) string {
-	if !slices.ContainsFunc(d.schemes, func(s *scheme) bool { return s.signsURL || s.Envelope == envelopeRFC9421 }) {
+	if !d.usesURL() {
 		return ""
 	}
 	var used string

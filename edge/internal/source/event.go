@@ -120,17 +120,21 @@ func (b builder) warn(format string, args ...any) {
 }
 
 func (b builder) unsigned(name string) {
-	b.event.UnsignedAttributes = append(b.event.UnsignedAttributes, name)
+	if !slices.Contains(b.event.UnsignedAttributes, name) {
+		b.event.UnsignedAttributes = append(b.event.UnsignedAttributes, name)
+	}
 }
 
-// pick returns a rule's first value, and whether the signature covers it. If
-// there is none it warns, with the consequence, unless the rule is optional.
+// pick returns a rule's first value, and whether the signature covers both it and
+// the absence of those before it. If there is none it warns, with the consequence,
+// unless the rule is optional.
 func (b builder) pick(r *rule, consequence string) (text string, signed bool) {
 	var fault error
+	signed = true
 	for _, choice := range r.choices {
 		text, err := choice.Text(b.evaluation)
-		if text != "" {
-			return text, b.covered.includes(choice.Refs())
+		if signed = signed && b.covered.includes(choice.Refs()); text != "" {
+			return text, signed
 		}
 		if err != nil && !errors.Is(err, expr.ErrMissing) {
 			fault = err
@@ -141,14 +145,15 @@ func (b builder) pick(r *rule, consequence string) (text string, signed bool) {
 	} else if !r.optional {
 		b.warn("%s is missing, so %s", r.name, cmp.Or(consequence, "it is left out"))
 	}
-	return "", true
+	return "", signed
 }
 
 // label picks an id, type or resource. Text that is too long or unprintable is
 // cut short and ends in its hash, so that different values stay different.
 func (b builder) label(r *rule, consequence string) string {
 	text, signed := b.pick(r, consequence)
-	if !signed {
+	// An id that was taken out of a request makes a new event, just as a changed one does.
+	if !signed && (text != "" || r.name == "id") {
 		b.unsigned(r.name)
 	}
 	if len(text) <= maxName && printable(text) {

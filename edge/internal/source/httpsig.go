@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto"
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -20,6 +21,7 @@ import (
 const (
 	envelopeRFC9421 = "rfc9421"
 	contentDigest   = "content-digest"
+	maxComponents   = 64
 )
 
 var (
@@ -153,6 +155,9 @@ func (ev *evaluation) digestMatches() bool {
 
 // signatureBase builds ev.message and returns the names of its components.
 func (ev *evaluation) signatureBase(input httpsfv.InnerList) ([]string, error) {
+	if len(input.Items) > maxComponents {
+		return nil, fmt.Errorf("the signature has more than %d components", maxComponents)
+	}
 	target, err := url.Parse(ev.signedURL())
 	if err != nil {
 		return nil, errComponent

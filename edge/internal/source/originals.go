@@ -23,7 +23,7 @@ func originals(body string) iter.Seq2[string, string] {
 		bodies []string
 	}
 	all := []guesses{
-		{"trailing newline: the signature matches without the one at the end of the body", []string{trimmed, strings.TrimSuffix(unix, "\n")}},
+		{"trailing newline: the signature matches without the one at the end of the body", []string{trimmed, strings.TrimSuffix(strings.TrimSuffix(body, "\n"), "\r")}},
 		{"trailing newline: the signature matches with one at the end of the body", []string{trimmed + "\n", trimmed + "\r\n"}},
 		{"body reformatted: the signature matches with other line endings", []string{unix, strings.ReplaceAll(unix, "\n", "\r\n")}},
 		{"changed charset: the signature matches the body in another character encoding", recodings(body)},

@@ -100,7 +100,7 @@ func TestUnsignedAttributes(t *testing.T) {
 		"plaid":          "id",
 		"paytr":          "currency test payload",
 		"adyen":          "occurred_at test payload",
-		"iyzico":         "occurred_at payload",
+		"iyzico":         "resource_id occurred_at order_reference payload",
 		"craftgate":      "payload",
 		"aws-sns":        "payload",
 		"mailgun":        "id type resource_id occurred_at payload",

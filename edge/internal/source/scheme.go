@@ -154,6 +154,7 @@ func (c *compiler) scheme(node *config.Node) *scheme {
 		s.signed = c.terms(s.Signed)
 	}
 	s.analyse()
+	c.uncover(s)
 	c.headers.hide(s)
 	if s.perItem && len(c.def.Event.Each) == 0 {
 		c.check(node.Errorf("item needs event.each"))
@@ -251,6 +252,16 @@ func (s *scheme) analyse() {
 		s.perItem = s.perItem || ref[0] == "item"
 		if parsed(ref) && len(ref) > 1 && !s.covered.body {
 			s.fields = append(s.fields, ref)
+		}
+	}
+}
+
+// uncover takes back what the scheme lists as unsigned.
+func (c *compiler) uncover(s *scheme) {
+	for _, e := range s.Unsigned {
+		for _, loose := range refs(c.program(e)) {
+			s.covered.refs = slices.DeleteFunc(s.covered.refs, func(r expr.Ref) bool { return r.Within(loose) || loose.Within(r) })
+			s.covered.body = s.covered.body && !parsed(loose) && loose[0] != "raw"
 		}
 	}
 }

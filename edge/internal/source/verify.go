@@ -29,6 +29,8 @@ type verdict struct {
 	covered  coverage
 	verified bool
 	refusal  *Refusal
+	// keyRefused says that the request names a key that the source will not use.
+	keyRefused bool
 }
 
 func refused(r *Refusal) verdict { return verdict{refusal: r} }
@@ -234,7 +236,7 @@ func (ev *evaluation) tryKeys(ctx context.Context, s *scheme) verdict {
 	if s.remote != nil {
 		k, err := s.remote.get(ctx, ev)
 		if errors.Is(err, errURLNotAllowed) || errors.Is(err, errKeyNotUsable) {
-			return refused(refuse(signatureInvalid, "%v", err))
+			return verdict{refusal: refuse(signatureInvalid, "%v", err), keyRefused: true}
 		} else if err != nil {
 			return refused(refuse(keyUnavailable, "the provider's key could not be fetched: %v", err))
 		}

@@ -12,6 +12,8 @@ event:
   fallback_id: signed
   type: body.eventType
   resource: body.payloadId
+  # Payments, refunds and wallets are numbered separately, so one must not make another stale.
+  object: body.eventType + '/' + body.payloadId
   occurred_at: body.eventTimestamp
   attributes:
     status: body.status

@@ -1,24 +1,38 @@
 # iyzico
 # Direct, hosted-page and subscription formats. iyzico must turn on X-IYZ-SIGNATURE-V3 for the account.
-# A few fields are signed, with nothing between them, so whoever captured a request could move
-# digits between the payment id and the conversation id. Such a copy keeps the event's id.
-# Subscription bodies without merchantId need params.merchant_id.
+# A few fields are signed, with nothing between them. In the direct format, whoever captured a request
+# can move digits between paymentId and paymentConversationId, so both are listed as unsigned: compare
+# both with your order. Subscription bodies without merchantId need params.merchant_id.
 format: json
 verify:
   algorithm: hmac-sha256
   signature: header('X-IYZ-SIGNATURE-V3')
+  # UUIDs show where one field ends and the next begins. Each format comes with them, then without.
   variants:
     - when: &subscription present(body.subscriptionReferenceCode)
-      signed: >-
+      signed: &subscription_fields >-
         first(params.merchant_id, body.merchantId) + secret + body.iyziEventType +
         body.subscriptionReferenceCode + body.orderReferenceCode + body.customerReferenceCode
-      require: body.iyziEventType.matches('^subscription[.]')
-    - when: "!present(body.subscriptionReferenceCode) && present(body.token)"
-      signed: secret + body.iyziEventType + body.iyziPaymentId + body.token + first(body.paymentConversationId, '') + body.status
-      require: (body.iyziEventType + ' ' + body.iyziPaymentId + ' ' + body.status).matches('^[A-Z0-9_]*[A-Z] [0-9]+ [A-Z][A-Z0-9_]+$')
+      require:
+        - &subscription_type body.iyziEventType.matches('^subscription[.][A-Za-z._]+$')
+        - (body.subscriptionReferenceCode + ' ' + body.orderReferenceCode + ' ' + body.customerReferenceCode + ' ').matches('^([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12} ){3}$')
+    - when: *subscription
+      signed: *subscription_fields
+      require: *subscription_type
+      unsigned: [body.subscriptionReferenceCode, body.orderReferenceCode, body.customerReferenceCode]
+    - when: &hosted "!present(body.subscriptionReferenceCode) && present(body.token)"
+      signed: &hosted_fields secret + body.iyziEventType + body.iyziPaymentId + body.token + first(body.paymentConversationId, '') + body.status
+      require:
+        - &hosted_shape (body.iyziEventType + ' ' + body.iyziPaymentId + ' ' + body.status).matches('^[A-Z_]+ [0-9]+ [A-Z_]+$')
+        - body.token.matches('^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$')
+    - when: *hosted
+      signed: *hosted_fields
+      require: *hosted_shape
+      unsigned: [body.iyziPaymentId, body.token, body.paymentConversationId]
     - when: "!present(body.subscriptionReferenceCode) && !present(body.token)"
       signed: secret + body.iyziEventType + body.paymentId + first(body.paymentConversationId, '') + body.status
-      require: (body.iyziEventType + ' ' + body.paymentId + ' ' + body.status).matches('^[A-Z0-9_]*[A-Z] [0-9]+ [A-Z][A-Z0-9_]+$')
+      require: (body.iyziEventType + ' ' + body.paymentId + ' ' + body.status).matches('^[A-Z_]+ [0-9]+ [A-Z_]+$')
+      unsigned: [body.paymentId, body.paymentConversationId]
 event:
   # iyziReferenceCode is not signed, so the id comes from the fields that are.
   fallback_id: signed
@@ -31,6 +45,8 @@ event:
   variants:
     - when: *subscription
       resource: body.subscriptionReferenceCode
+      # A late charge is not made stale by the next one.
+      object: body.orderReferenceCode
       attributes:
         status: body.iyziEventType.after('subscription.order.')
         order_reference: body.orderReferenceCode

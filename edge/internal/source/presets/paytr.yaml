@@ -1,5 +1,6 @@
 # PayTR
 # The secret is the merchant key. Only the first notice for an order counts.
+# total_amount is what the buyer paid, which instalments can raise above the order's amount.
 # For the Link API's callbacks, use a source of their own with params.link_api: true.
 required_params:
   merchant_salt: the merchant salt from the PayTR panel
@@ -15,8 +16,9 @@ verify:
   variants:
     - when: params.link_api != 'true'
       signed: body.merchant_oid + params.merchant_salt + body.status + body.total_amount
-    - when: params.link_api == 'true'
+    - when: &link params.link_api == 'true'
       signed: body.callback_id + body.merchant_oid + params.merchant_salt + body.status + body.total_amount
+      unsigned: [body.callback_id, body.merchant_oid]
 event:
   id: body.merchant_oid
   type: body.status
@@ -27,6 +29,15 @@ event:
     status: body.status
     order_reference: body.merchant_oid
     test: body.test_mode == '1'
+  variants:
+    # Nothing separates callback_id from merchant_oid. With neither as id or resource,
+    # a copy that splits them elsewhere is still a duplicate.
+    - when: *link
+      id: null
+      fallback_id: signed
+      resource: null
+      attributes:
+        order_reference: body.callback_id
 reply:
   body: "'OK'"
 sample:

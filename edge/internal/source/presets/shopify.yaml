@@ -16,8 +16,9 @@ event:
     - "'product/' + first(body.product_id, body.product_listing.product_id, body.scheduled_product_listing.product_id)"
     - "'inventory_item/' + body.inventory_item_id"
     - "'collection/' + first(body.collection_id, body.collection_listing.collection_id)"
+    - "header('X-Shopify-Topic').startsWith('customers_') ? 'customer/' + body.id : ''"
     - &own header('X-Shopify-Topic').before('/').trimSuffix('s') + '/' + body.id
-    - first(body.fulfillment_order.id, body.original_fulfillment_order.id, body.product.id, body.productFeed.id)
+    - first(body.fulfillment_order.id, body.original_fulfillment_order.id, body.fulfillment_order_merges.fulfillment_order.id, body.product.id, body.productFeed.id)
     - first(body.admin_graphql_api_id, body.app_subscription.admin_graphql_api_id, body.company_contact.admin_graphql_api_id)
     - "'customer/' + body.admin_graphql_api_customer_kept_id.after('Customer/')"
     - header('Shopify-Resource-Id')

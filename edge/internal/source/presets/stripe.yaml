@@ -15,11 +15,15 @@ event:
   object: [body.data.object.id, body.related_object.id, body.type + '/' + body.data.object.customer]
   occurred_at: body.created
   attributes:
-    amount_minor: [body.data.object.amount_total, body.data.object.amount_due, body.data.object.amount]
+    amount_minor:
+      # After a partial capture, less was taken than amount says.
+      - "first(body.data.object.amount_received, body.data.object.amount_captured) > 0 ? first(body.data.object.amount_received, body.data.object.amount_captured) : ''"
+      - first(body.data.object.amount_total, body.data.object.amount_due, body.data.object.amount)
     currency: body.data.object.currency.upperAscii()
     status: [body.data.object.payment_status, body.data.object.status]
     order_reference: [body.data.object.client_reference_id, body.data.object.metadata.order_id]
     test: "!body.livemode"
+    account: body.account
   variants:
     # These stay in order with their payment.
     - when: body.data.object.object in ['charge', 'refund', 'dispute']

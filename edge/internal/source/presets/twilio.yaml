@@ -6,9 +6,9 @@ verify:
   signature: header('X-Twilio-Signature')
   encoding: base64
   variants:
-    - when: raw == ''
+    - when: raw == '' && !present(query('bodySHA256'))
       signed: url
-    - when: raw != '' && (raw.startsWith('{') || raw.startsWith('[') || present(query('bodySHA256')))
+    - when: raw.startsWith('{') || raw.startsWith('[') || present(query('bodySHA256'))
       signed: url
       body_sha256: query('bodySHA256')
     - when: raw != '' && !(raw.startsWith('{') || raw.startsWith('[') || present(query('bodySHA256')))

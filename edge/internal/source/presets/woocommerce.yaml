@@ -1,5 +1,6 @@
 # WooCommerce
 # Different events can share a delivery id, so the id is the topic, which is not signed, and the body's hash.
+# Deleting one object twice within the dedup window is therefore one event.
 # WooCommerce decodes HTML entities in its secret: choose one without & in it.
 format: json
 verify:
