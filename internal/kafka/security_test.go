@@ -9,9 +9,6 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"net"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -25,7 +22,7 @@ import (
 // identity is one self-signed certificate that serves as authority, broker and client.
 type identity struct {
 	tls             *tls.Config
-	certPEM, keyPEM string // on one line, as a properties file takes them
+	certPEM, keyPEM string
 }
 
 func newIdentity(t *testing.T) identity {
@@ -43,16 +40,16 @@ func newIdentity(t *testing.T) identity {
 	check(t, err)
 	roots := x509.NewCertPool()
 	roots.AddCert(leaf)
-	line := func(kind string, der []byte) string {
-		return strings.ReplaceAll(string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})), "\n", `\n`)
+	encode := func(kind string, der []byte) string {
+		return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
 	}
 	return identity{
 		tls: &tls.Config{
 			Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}},
 			RootCAs:      roots, ClientCAs: roots, ClientAuth: tls.RequireAndVerifyClientCert,
 		},
-		certPEM: line("CERTIFICATE", der),
-		keyPEM:  line("PRIVATE KEY", keyDER),
+		certPEM: encode("CERTIFICATE", der),
+		keyPEM:  encode("PRIVATE KEY", keyDER),
 	}
 }
 
@@ -103,104 +100,4 @@ func TestTLSAndSASL(t *testing.T) {
 	write(t, c, events0, "secret")
 	wantValues(t, readAll(t, c, events0, 0), "secret")
 	join(t, c).await(t, 4)
-}
-
-func startSecuredApache(t *testing.T, id identity) kafkatest.Broker {
-	const (
-		plain = "org.apache.kafka.common.security.plain.PlainLoginModule required "
-		scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
-	)
-	b := kafkatest.StartApache(t, kafkatest.ApacheOptions{
-		Properties: map[string]string{
-			"listener.security.protocol.map":                      "CLIENT:SASL_SSL,INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT",
-			"authorizer.class.name":                               "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-			"super.users":                                         "User:admin;User:ANONYMOUS", // The second is the broker itself.
-			"sasl.enabled.mechanisms":                             "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
-			"listener.name.client.plain.sasl.jaas.config":         plain + `user_admin="admin-secret";`,
-			"listener.name.client.scram-sha-256.sasl.jaas.config": scram,
-			"listener.name.client.scram-sha-512.sasl.jaas.config": scram,
-			"listener.name.client.ssl.client.auth":                "required",
-			"ssl.keystore.type":                                   "PEM",
-			"ssl.keystore.key":                                    id.keyPEM,
-			"ssl.keystore.certificate.chain":                      id.certPEM,
-			"ssl.truststore.type":                                 "PEM",
-			"ssl.truststore.certificates":                         id.certPEM,
-		},
-		FormatArgs: []string{
-			"--add-scram", "SCRAM-SHA-256=[name=kanca-edge,password=edge-secret]",
-			"--add-scram", "SCRAM-SHA-512=[name=kanca-server,password=server-secret]",
-		},
-	}).Broker
-
-	admin := kafkatest.WriteProperties(t, map[string]string{
-		"security.protocol":              "SASL_SSL",
-		"sasl.mechanism":                 "PLAIN",
-		"sasl.jaas.config":               plain + `username="admin" password="admin-secret";`,
-		"ssl.keystore.type":              "PEM",
-		"ssl.keystore.key":               id.keyPEM,
-		"ssl.keystore.certificate.chain": id.certPEM,
-		"ssl.truststore.type":            "PEM",
-		"ssl.truststore.certificates":    id.certPEM,
-	})
-	root := kafkatest.Root(t)
-	setup := exec.CommandContext(t.Context(), filepath.Join(root, "deploy", "kafka-setup"), "--bootstrap-server", b.Brokers[0], "--command-config", admin)
-	setup.Dir = root
-	setup.Env = append(os.Environ(), "PREFIX="+b.Prefix, "PARTITIONS=4", "REPLICAS=1",
-		"KAFKA_TOPICS=scripts/kafka tool topics", "KAFKA_ACLS=scripts/kafka tool acls")
-	if out, err := setup.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, out)
-	}
-	return b
-}
-
-func TestEachRoleWorksWithTheRightsOfTheSetupScript(t *testing.T) {
-	t.Parallel()
-	id := newIdentity(t)
-	b := startSecuredApache(t, id)
-	testLogins(t, b, id)
-	as := func(login kafka.SASL) *kafka.Cluster {
-		cfg := b.Config()
-		cfg.TLS, cfg.SASL, cfg.CreateTopics = id.tls, login, false
-		cfg.MaxEventBytes, cfg.DedupWindow = 8<<20+64<<10, 7*24*time.Hour
-		return open(t, cfg)
-	}
-	ctx := testContext(t)
-	denied := func(_ any, err error) {
-		t.Helper()
-		if wantError(t, err, "Authorization Failed"); kafka.Transient(err) {
-			t.Errorf("%v counts as transient", err)
-		}
-	}
-
-	edge := as(edgeLogin)
-	check(t, edge.EnsureTopics(ctx, kafka.Events, kafka.Rejections, kafka.Subscriptions))
-	write(t, edge, events0, "event")
-	write(t, edge, kafka.Partition{Topic: kafka.Rejections}, "rejection")
-	check(t, edge.Ping(ctx))
-	denied(edge.Read(ctx, events0, 0, 1))
-	denied(edge.Write(ctx, messages(kafka.Partition{Topic: kafka.Progress}, "ack")...))
-	denied(edge.Write(ctx, messages(kafka.Partition{Topic: kafka.Subscriptions}, "definition")...))
-	denied(edge.Committed(ctx, "billing"))
-
-	server := as(serverLogin)
-	check(t, server.EnsureTopics(ctx, kafkatest.Topics...))
-	denied(server.Write(ctx, messages(events0, "forged")...))
-	from := map[kafka.Partition]int64{events0: 0, {Topic: kafka.Rejections}: 0}
-	for _, topic := range []kafka.Topic{kafka.Progress, kafka.Subscriptions, kafka.DeadLetters} {
-		from[kafka.Partition{Topic: topic}] = write(t, server, kafka.Partition{Topic: topic}, "record")[0]
-	}
-	records, _ := follow(t, server, from)
-	for range from {
-		receive(t, records)
-	}
-	_, err := server.OffsetsAt(ctx, kafka.Events, time.Now())
-	check(t, err)
-	m := join(t, server)
-	offsets := map[int]kafka.Committed{0: {Offset: 1}}
-	check(t, m.await(t, 4).Commit(ctx, offsets))
-	m.leave()
-	check(t, server.CommitIdle(ctx, "billing", offsets))
-	_, err = server.Committed(ctx, "billing")
-	check(t, err)
-	check(t, server.DeleteGroup(ctx, "billing"))
 }

@@ -99,7 +99,7 @@ func WriteProperties(t testing.TB, properties map[string]string) string {
 	t.Helper()
 	var text strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(properties)) {
-		fmt.Fprintf(&text, "%s=%s\n", name, properties[name])
+		fmt.Fprintf(&text, "%s=%s\n", name, strings.ReplaceAll(properties[name], "\n", `\n`))
 	}
 	path := filepath.Join(t.TempDir(), "kafka.properties")
 	if err := os.WriteFile(path, []byte(text.String()), 0o600); err != nil {
