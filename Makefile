@@ -76,7 +76,7 @@ check-format:
 	$(BUF) format --diff --exit-code
 
 check-tidy:
-	for module in $$(git ls-files go.mod '*/go.mod'); do go -C "$$(dirname "$$module")" mod tidy -diff; done
+	for module in $$(git ls-files go.mod '*/go.mod'); do GOMAXPROCS=16 go -C "$$(dirname "$$module")" mod tidy -diff; done
 
 check-generated:
 	fresh=$$(mktemp -d); trap 'rm -r "$$fresh"' EXIT; \
