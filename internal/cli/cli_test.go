@@ -96,6 +96,7 @@ func TestVerify(t *testing.T) {
 	}
 	verify(request, "--now", "0", "--json").want(t, 1, `"verified":false,"reason":"REJECTION_REASON_TIMESTAMP_INVALID"`).want(t, 1, `"events":[]`)
 	verify(strings.Replace(request, `\"}"`, `\"}\n"`, 1)).want(t, 1, "newline")
+	verify(strings.Replace(request, `"POST"`, `"post"`, 1)).want(t, 0, "evt_1")
 	verify(`{"body":{"id":1}}`).want(t, 1, "body must be a string")
 	verify(`{"id":"evt_1"}`).want(t, 1, "not be its payload")
 }

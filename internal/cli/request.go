@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -20,7 +21,7 @@ type savedRequest struct {
 	Headers    map[string]headerValues `json:"headers"`
 	Body       string                  `json:"body,omitempty"`
 	BodyBase64 []byte                  `json:"body_base64,omitempty"`
-	Now        int64                   `json:"now,omitempty"`
+	Now        json.Number             `json:"now,omitempty"`
 }
 
 // headerValues is one value, or a list for a header that was repeated.
@@ -48,7 +49,7 @@ func (h headerValues) MarshalJSON() ([]byte, error) {
 }
 
 func saveRequest(req *edge.Request, now time.Time) savedRequest {
-	saved := savedRequest{Method: req.Method, URL: req.URL, Headers: map[string]headerValues{}, Now: now.Unix()}
+	saved := savedRequest{Method: req.Method, URL: req.URL, Headers: map[string]headerValues{}, Now: json.Number(fmt.Sprint(now.Unix()))}
 	for name, values := range req.Header {
 		saved.Headers[name] = values
 	}
@@ -84,7 +85,7 @@ func parseRequest(data []byte) (saved savedRequest, err error) {
 
 func (s savedRequest) request(source string) *edge.Request {
 	req := &edge.Request{
-		Method: cmp.Or(s.Method, http.MethodPost), URL: cmp.Or(s.URL, "/hooks/"+source),
+		Method: cmp.Or(strings.ToUpper(strings.TrimSpace(s.Method)), http.MethodPost), URL: cmp.Or(s.URL, "/hooks/"+source),
 		Header: http.Header{}, Body: append(s.BodyBase64, s.Body...),
 	}
 	for name, values := range s.Headers {

@@ -69,8 +69,8 @@ func (f *verifyFlags) run(cmd *cobra.Command, _ []string) error {
 	now := time.Now()
 	if cmd.Flags().Changed("now") {
 		now = time.Unix(f.now, 0)
-	} else if saved.Now != 0 {
-		now = time.Unix(saved.Now, 0)
+	} else if seconds, err := saved.Now.Float64(); err == nil {
+		now = time.Unix(int64(seconds), 0)
 	}
 	verdict, err := edge.Inspect(cmd.Context(), source, saved.request(source.Name), now)
 	if err != nil {

@@ -61,6 +61,7 @@ func TestErrorsNameFileLineKeyAndRule(t *testing.T) {
 		"kafka:\n  embedded: {listen: ':9092'}":              `2: kafka.embedded.listen: must be a loopback address`,
 		"kafka:\n  brokers: k:1\n  tls:":                     `3: kafka.tls: has no value`,
 		"edge:\n  tls: {cert: a}":                            `2: edge.tls.key: is required`,
+		"log: {}\nretention:\u00a01d\nedge: {}":              `line 2 has a non-breaking space`,
 		"edge:\n\tlisten: x":                                 `2: not valid YAML`,
 		"log: {}\n---\nedge: {}":                             `3: a second YAML document`,
 		"a: &a [*a, *a]":                                     `over the limit`,

@@ -176,8 +176,11 @@ func Suggest(word string, choices []string) string {
 			best, bestScore = choice, score
 		}
 	}
-	if best != "" {
+	switch {
+	case best != "":
 		return fmt.Sprintf("did you mean %q?", best)
+	case len(choices) == 0:
+		return "there are none"
 	}
 	return "expected one of " + strings.Join(slices.Compact(slices.Sorted(slices.Values(choices))), ", ")
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Kind is the shape of a [Node].
@@ -203,7 +204,11 @@ func (n *Node) remove(key string) {
 	n.keys = slices.DeleteFunc(n.keys, func(k string) bool { return k == key })
 }
 
+// joinPath shortens a key that ran into its value for want of a colon, since the value may be a secret.
 func joinPath(path, key string) string {
+	if end := strings.IndexAny(key, " \t\n:=\"'"); end >= 0 {
+		key = key[:end+1] + "..."
+	}
 	if path == "" {
 		return key
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
@@ -34,7 +35,8 @@ func (d *document) parse(data []byte) (*Node, error) {
 		// The library's full message quotes the lines around the fault, which may hold a secret.
 		if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {
 			root.line = syntax.GetToken().Position.Line
-			return nil, root.Errorf("not valid YAML: %s", syntax.GetMessage())
+			rule, _, _ := strings.Cut(syntax.GetMessage(), `: "`) // what follows is text from the file
+			return nil, root.Errorf("not valid YAML: %s%s", rule, spaceHint(text))
 		}
 		return nil, root.Errorf("not valid YAML")
 	}
@@ -50,6 +52,15 @@ func (d *document) parse(data []byte) (*Node, error) {
 		root = b.build(doc.Body, "", line, 0)
 	}
 	return root, errors.Join(b.errs...)
+}
+
+// spaceHint points at what copying from a web page leaves behind, and no editor shows.
+func spaceHint(text []byte) string {
+	before, _, found := bytes.Cut(text, []byte("\u00a0"))
+	if !found {
+		return ""
+	}
+	return fmt.Sprintf("; line %d has a non-breaking space, which YAML does not take for a space", bytes.Count(before, []byte("\n"))+1)
 }
 
 // builder turns the parser's tree into Nodes.

@@ -33,6 +33,7 @@ type secretKeys struct {
 
 var (
 	envName     = regexp.MustCompile(`^[A-Z_][A-Z0-9_]*$`)
+	blankEnd    = regexp.MustCompile(`[\r\n][\r\n\t ]*$`)
 	placeholder = regexp.MustCompile(`^(\$\{\w+\}|\$[A-Z_][A-Z0-9_]*)$`)
 )
 
@@ -86,7 +87,7 @@ func (*Secret) ConfigSchema() map[string]any {
 func (s Secret) IsZero() bool { return s.env == "" && s.file == "" && s.literal == nil }
 
 // Resolve reads the secret. One that is missing or empty is an error. A file loses its byte order
-// mark and the line breaks at its end, and is from then on watched by [Config.Changes].
+// mark and the line breaks and blank lines at its end, and is from then on watched by [Config.Changes].
 func (s Secret) Resolve() ([]byte, error) {
 	var value []byte
 	switch {
@@ -108,7 +109,7 @@ func (s Secret) Resolve() ([]byte, error) {
 		if err != nil {
 			return nil, s.node.Errorf("%w", err)
 		}
-		value = bytes.TrimRight(data, "\r\n")
+		value = blankEnd.ReplaceAll(data, nil)
 	}
 	if len(bytes.TrimSpace(value)) == 0 {
 		return nil, s.node.Errorf("the secret is empty (%s)", s.Label())

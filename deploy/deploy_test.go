@@ -1,0 +1,78 @@
+// Package deploy_test tries the example files in this folder.
+package deploy_test
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/kanca-dev/kanca/internal/cli"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func read(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	check(t, err)
+	return string(data)
+}
+
+func folderWith(t *testing.T, files map[string]string) string {
+	t.Helper()
+	dir := t.TempDir()
+	for name, text := range files {
+		check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	return dir
+}
+
+// keyPair returns httptest's certificate, which is valid for 127.0.0.1.
+func keyPair(t *testing.T) (cert, key string) {
+	t.Helper()
+	server := httptest.NewTLSServer(nil)
+	defer server.Close()
+	der, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
+	check(t, err)
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})),
+		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der}))
+}
+
+func kanca(t *testing.T, stdin string, args ...string) (ok bool, output string) {
+	t.Helper()
+	var out strings.Builder
+	return cli.Run(t.Context(), args, strings.NewReader(stdin), &out, &out) == 0, out.String()
+}
+
+func TestEachRoleNeedsOnlyItsOwnSecrets(t *testing.T) {
+	cert, key := keyPair(t)
+	for role, files := range map[string]map[string]string{
+		"edge":   {"stripe-secret": "whsec_1\n", "github-secret": "2\n"},
+		"server": {"tls.crt": cert, "tls.key": key, "billing-token": strings.Repeat("b", 32), "admin-token": strings.Repeat("a", 32)},
+	} {
+		files["kanca.yaml"], files["kafka-ca.crt"], files["kafka-username"], files["kafka-password"] = read(t, "kanca.yaml"), cert, role, "password"
+		config := filepath.Join(folderWith(t, files), "kanca.yaml")
+		if ok, output := kanca(t, "", "check", "--config", config, "--role", role); !ok {
+			t.Errorf("%s: %s", role, output)
+		}
+		if ok, _ := kanca(t, "", "check", "--config", config); ok {
+			t.Errorf("both roles passed with only the %s's secrets", role)
+		}
+	}
+}
+
+func TestComposeConfig(t *testing.T) {
+	t.Setenv("STRIPE_SECRET", "whsec_1")
+	if ok, output := kanca(t, "", "check", "--config", "compose/kanca.yaml"); !ok {
+		t.Error(output)
+	}
+}
