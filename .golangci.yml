@@ -47,7 +47,7 @@ linters:
             - { pkg: github.com/kanca-dev/kanca/internal/embedded, desc: *light }
             - { pkg: github.com/cockroachdb/pebble, desc: *light }
         delivery:
-          files: ["${base-path}/server/internal/delivery/**"]
+          files: ["${base-path}/server/internal/delivery/**", "!$test"]
           deny:
             - { pkg: github.com/kanca-dev/kanca/internal/kafka, desc: &pure "the delivery rules are a pure state machine; their caller does the I/O" }
             - { pkg: google.golang.org/grpc, desc: *pure }

@@ -74,11 +74,8 @@ type outbox struct {
 
 func (b *outbox) add(id delivery.StreamID, confirmations []delivery.Confirmation, sends []delivery.Send) (added bool) {
 	for _, c := range confirmations {
-		if c.Stream == id {
+		if c.Stream == id && (c.Confirmed || !b.recall(c.Token)) {
 			b.confirmations, added = append(b.confirmations, c), true
-			if !c.Confirmed {
-				b.recall(c.Token)
-			}
 		}
 	}
 	for i := range sends {
@@ -90,13 +87,15 @@ func (b *outbox) add(id delivery.StreamID, confirmations []delivery.Confirmation
 	return added
 }
 
-// recall empties a delivery whose lease ended before it was written. Tokens rise, so the sends are sorted.
-func (b *outbox) recall(token uint64) {
+// recall takes back a delivery whose lease has ended, if it has not been written yet. Tokens rise,
+// so the sends are sorted.
+func (b *outbox) recall(token uint64) bool {
 	i, found := slices.BinarySearchFunc(b.sends, token, func(s delivery.Send, token uint64) int { return cmp.Compare(s.Token, token) })
 	if found {
 		b.bytes -= len(b.sends[i].Body)
-		b.sends[i].Body = nil
+		b.sends = slices.Delete(b.sends, i, i+1)
 	}
+	return found
 }
 
 // take removes what fits one response.
@@ -120,9 +119,6 @@ func (e *encoder) response(status *kancav1.StreamStatus, confirmations []deliver
 	out := e.buffer[:0]
 	for i := range sends {
 		s := &sends[i]
-		if s.Body == nil {
-			continue
-		}
 		e.part = appendDeliveryFields(e.part[:0], s)
 		out = protowire.AppendTag(out, 1, protowire.BytesType) // deliveries
 		out = protowire.AppendVarint(out, uint64(protowire.SizeTag(1)+protowire.SizeBytes(len(s.Body))+len(e.part)))
