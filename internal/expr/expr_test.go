@@ -189,6 +189,7 @@ func TestFilterCompileErrors(t *testing.T) {
 		``:                           "empty",
 		`type = 'a'`:                 "column 6",
 		`typ == 'a'`:                 "the variables are source, type",
+		`has(.body.card)`:            "without its leading dot",
 		`type == 1`:                  "no matching overload",
 		`type`:                       "must be true or false",
 		`type.matches('(')`:          "invalid matches argument",

@@ -137,6 +137,10 @@ func (e *Env) renameType(root ast.Expr) (err error) {
 		if x.Kind() == ast.IdentKind && x.AsIdent() == "type" && slices.Contains(variables, "type") {
 			x.SetKindCase(ast.NewExprFactory().NewIdent(x.ID(), varType))
 		}
+		if x.Kind() == ast.IdentKind && strings.HasPrefix(x.AsIdent(), ".") {
+			// CEL reads .body as body. Refs, on which access checks rely, know a variable by one spelling.
+			err = fmt.Errorf("write %s without its leading dot", x.AsIdent())
+		}
 		if x.Kind() == ast.ComprehensionKind && slices.Contains(variables, x.AsComprehension().IterVar()) {
 			err = fmt.Errorf("the loop variable %s hides a variable of that name", x.AsComprehension().IterVar())
 		}
