@@ -31,9 +31,7 @@ func (e *Env) direct(x ast.Expr) step {
 			return func(s Scope) Value { return s.Var(name) }
 		}
 	case ast.SelectKind:
-		if operand := e.direct(x.AsSelect().Operand()); operand != nil {
-			return selectStep(operand, x.AsSelect().FieldName(), x.AsSelect().IsTestOnly())
-		}
+		return e.directSelect(x)
 	case ast.CallKind:
 		return e.directCall(x)
 	default:
@@ -41,16 +39,31 @@ func (e *Env) direct(x ast.Expr) step {
 	return nil
 }
 
-func selectStep(operand step, field string, testOnly bool) step {
+// directSelect makes one step of a whole chain such as body.a.b.c.
+func (e *Env) directSelect(x ast.Expr) step {
+	testOnly, path := x.AsSelect().IsTestOnly(), []string{x.AsSelect().FieldName()}
+	for x = x.AsSelect().Operand(); x.Kind() == ast.SelectKind && !x.AsSelect().IsTestOnly(); x = x.AsSelect().Operand() {
+		path = slices.Insert(path, 0, x.AsSelect().FieldName())
+	}
+	operand := e.direct(x)
+	if operand == nil {
+		return nil
+	}
 	return func(s Scope) Value {
-		v := operand(s)
-		switch {
-		case v.kind >= KindList:
-			return interpret
-		case testOnly:
-			return Bool(v.Field(field).kind != KindMissing)
+		v, rest := operand(s), path
+		if d, ok := v.inner.(*Document); ok {
+			v, rest = d.descend(v.node, path)
 		}
-		return v.Field(field)
+		for _, field := range rest {
+			if v.kind >= KindList {
+				return interpret
+			}
+			v = v.Field(field)
+		}
+		if testOnly {
+			return Bool(v.kind != KindMissing)
+		}
+		return v
 	}
 }
 

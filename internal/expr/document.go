@@ -200,13 +200,23 @@ func (d *Document) field(parent int32, name string) Value {
 	return Value{}
 }
 
+// descend follows a path for as long as it leads through objects, and returns what is left of it.
+func (d *Document) descend(i int32, path []string) (Value, []string) {
+	for ; len(path) > 0 && d.src[d.nodes[i].start] == '{'; path = path[1:] {
+		if i = d.find(i, path[0]); i == 0 {
+			return Value{}, nil
+		}
+	}
+	return d.value(i), path
+}
+
 func (d *Document) find(parent int32, name string) int32 {
 	object := d.expanded(parent)
 	if object.count > wideObject {
 		return d.members(parent)[name]
 	}
-	for i := object.last; i != 0; {
-		n := &d.nodes[i]
+	for nodes, i := d.nodes, object.last; i != 0; {
+		n := &nodes[i]
 		if (n.keyEscaped || int(n.keyEnd-n.keyStart) == len(name)) && d.key(n) == name {
 			return i
 		}

@@ -15,8 +15,10 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-jose/go-jose/v4"
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 )
 
 var b64 = base64.StdEncoding
@@ -99,4 +101,19 @@ func TestIndependentlySignedRequests(t *testing.T) {
 		oneEvent(t, load(t, fmt.Sprintf("provider: rfc9421\nparams: {alg: ecdsa-p384-sha384}\npublic_keys: %q", publicPEM(k))),
 			post(body, "Content-Digest", digest, "Signature-Input", "a="+params, "Signature", "a=:"+signature+":"))
 	})
+}
+
+func TestStandardWebhooksLibraryAgrees(t *testing.T) {
+	const secret, body = "whsec_" + rightSecret, `{"type":"order.paid","name":"Çağrı"}`
+	library, at := must(standardwebhooks.NewWebhook(secret)), time.Now()
+	for _, name := range []string{"standard-webhooks", "svix", "clerk", "gitlab"} {
+		theirs := post(body, "Webhook-Id", "msg_1", "Webhook-Timestamp", strconv.FormatInt(now.Unix(), 10), "Webhook-Signature", must(library.Sign("msg_1", now, []byte(body))))
+		if got := oneEvent(t, load(t, "provider: "+name+"\nsecrets: "+secret), theirs).GetProviderEventId(); got != "msg_1" {
+			t.Errorf("%s: id %q", name, got)
+		}
+	}
+	ours := must(load(t, "provider: standard-webhooks\nsecrets: "+secret).Sign(SignOptions{Now: at}))
+	if err := library.Verify(ours.Body, ours.Header); err != nil {
+		t.Error(err)
+	}
 }
