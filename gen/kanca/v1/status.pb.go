@@ -288,6 +288,8 @@ type EventStatus struct {
 	Copies []*Copy `protobuf:"bytes,3,rep,name=copies,proto3" json:"copies,omitempty"`
 	// By name.
 	Subscriptions []*DeliveryStatus `protobuf:"bytes,4,rep,name=subscriptions,proto3" json:"subscriptions,omitempty"`
+	// The server could not catch up with Kafka in time, so the latest copies and outcomes may be missing.
+	MayBeBehind   bool `protobuf:"varint,5,opt,name=may_be_behind,json=mayBeBehind,proto3" json:"may_be_behind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -348,6 +350,13 @@ func (x *EventStatus) GetSubscriptions() []*DeliveryStatus {
 		return x.Subscriptions
 	}
 	return nil
+}
+
+func (x *EventStatus) GetMayBeBehind() bool {
+	if x != nil {
+		return x.MayBeBehind
+	}
+	return false
 }
 
 // Copy is one arrival of an event.
@@ -717,13 +726,14 @@ var File_kanca_v1_status_proto protoreflect.FileDescriptor
 
 const file_kanca_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x15kanca/v1/status.proto\x12\bkanca.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14kanca/v1/event.proto\"\xc2\x01\n" +
+	"\x15kanca/v1/status.proto\x12\bkanca.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14kanca/v1/event.proto\"\xe6\x01\n" +
 	"\vEventStatus\x12,\n" +
 	"\x05event\x18\x01 \x01(\v2\x16.kanca.v1.EventSummaryR\x05event\x12\x1d\n" +
 	"\n" +
 	"copy_count\x18\x02 \x01(\x05R\tcopyCount\x12&\n" +
 	"\x06copies\x18\x03 \x03(\v2\x0e.kanca.v1.CopyR\x06copies\x12>\n" +
-	"\rsubscriptions\x18\x04 \x03(\v2\x18.kanca.v1.DeliveryStatusR\rsubscriptions\"\xa2\x01\n" +
+	"\rsubscriptions\x18\x04 \x03(\v2\x18.kanca.v1.DeliveryStatusR\rsubscriptions\x12\"\n" +
+	"\rmay_be_behind\x18\x05 \x01(\bR\vmayBeBehind\"\xa2\x01\n" +
 	"\x04Copy\x12;\n" +
 	"\vreceived_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"receivedAt\x12\x16\n" +
