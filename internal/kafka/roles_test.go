@@ -10,17 +10,22 @@ import (
 	"testing"
 
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/internal/certtest"
 	"github.com/kanca-dev/kanca/internal/kafka"
 	"github.com/kanca-dev/kanca/internal/kafkatest"
 	"github.com/kanca-dev/kanca/internal/testbed"
 )
 
 // startSecuredApache returns a broker with its authorizer on, after deploy/kafka-setup has run.
-func startSecuredApache(t *testing.T, id identity) kafkatest.Broker {
+func startSecuredApache(t *testing.T, id *certtest.Certificate) kafkatest.Broker {
 	const (
 		plain = "org.apache.kafka.common.security.plain.PlainLoginModule required "
 		scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
 	)
+	cert, err := os.ReadFile(id.CertFile)
+	check(t, err)
+	key, err := os.ReadFile(id.KeyFile)
+	check(t, err)
 	b := kafkatest.StartApache(t, kafkatest.ApacheOptions{
 		Properties: map[string]string{
 			"listener.security.protocol.map":                      "CLIENT:SASL_SSL,INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT",
@@ -32,10 +37,10 @@ func startSecuredApache(t *testing.T, id identity) kafkatest.Broker {
 			"listener.name.client.scram-sha-512.sasl.jaas.config": scram,
 			"listener.name.client.ssl.client.auth":                "required",
 			"ssl.keystore.type":                                   "PEM",
-			"ssl.keystore.key":                                    id.keyPEM,
-			"ssl.keystore.certificate.chain":                      id.certPEM,
+			"ssl.keystore.key":                                    string(key),
+			"ssl.keystore.certificate.chain":                      string(cert),
 			"ssl.truststore.type":                                 "PEM",
-			"ssl.truststore.certificates":                         id.certPEM,
+			"ssl.truststore.certificates":                         string(cert),
 		},
 		FormatArgs: []string{
 			"--add-scram", "SCRAM-SHA-256=[name=kanca-edge,password=edge-secret]",
@@ -48,10 +53,10 @@ func startSecuredApache(t *testing.T, id identity) kafkatest.Broker {
 		"sasl.mechanism":                 "PLAIN",
 		"sasl.jaas.config":               plain + `username="admin" password="admin-secret";`,
 		"ssl.keystore.type":              "PEM",
-		"ssl.keystore.key":               id.keyPEM,
-		"ssl.keystore.certificate.chain": id.certPEM,
+		"ssl.keystore.key":               string(key),
+		"ssl.keystore.certificate.chain": string(cert),
 		"ssl.truststore.type":            "PEM",
-		"ssl.truststore.certificates":    id.certPEM,
+		"ssl.truststore.certificates":    string(cert),
 	})
 	root := kafkatest.Root(t)
 	setup := exec.CommandContext(t.Context(), filepath.Join(root, "deploy", "kafka-setup"), "--bootstrap-server", b.Brokers[0], "--command-config", admin)
@@ -66,23 +71,19 @@ func startSecuredApache(t *testing.T, id identity) kafkatest.Broker {
 
 func TestRolesOnAClusterFromTheSetupScript(t *testing.T) {
 	t.Parallel()
-	id := newIdentity(t)
+	id := certtest.New(t, "test", nil)
 	b := startSecuredApache(t, id)
 	testLogins(t, b, id)
 	t.Run("each can do its job", func(t *testing.T) { testProcesses(t, b, id) })
 	t.Run("neither can do the other's", func(t *testing.T) { testDenials(t, b, id) })
 }
 
-func testProcesses(t *testing.T, b kafkatest.Broker, id identity) {
-	dir := t.TempDir()
-	binary, err := testbed.Build(dir)
+func testProcesses(t *testing.T, b kafkatest.Broker, id *certtest.Certificate) {
+	binary, err := testbed.Build(t.TempDir())
 	check(t, err)
-	cert, key := filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
-	check(t, os.WriteFile(cert, []byte(id.certPEM), 0o600))
-	check(t, os.WriteFile(key, []byte(id.keyPEM), 0o600))
 	bed := testbed.New(t, testbed.Options{
 		Binary: binary, Brokers: b.Brokers, Partitions: 4,
-		Config: fmt.Sprintf("kafka: {topic_prefix: %s, create_topics: false, tls: {ca: %q, cert: %[2]q, key: %q}}", b.Prefix, cert, key),
+		Config: fmt.Sprintf("kafka: {topic_prefix: %s, create_topics: false, tls: {ca: %q, cert: %[2]q, key: %q}}", b.Prefix, id.CertFile, id.KeyFile),
 	})
 	node := func(role string, login kafka.SASL) *testbed.Node {
 		return bed.Add(testbed.NodeOptions{Role: role, Config: fmt.Sprintf("kafka: {sasl: {mechanism: %s, username: %s, password: %s}}",
@@ -128,10 +129,10 @@ func testProcesses(t *testing.T, b kafkatest.Broker, id identity) {
 	}
 }
 
-func testDenials(t *testing.T, b kafkatest.Broker, id identity) {
+func testDenials(t *testing.T, b kafkatest.Broker, id *certtest.Certificate) {
 	as := func(login kafka.SASL) *kafka.Cluster {
 		cfg := b.Config()
-		cfg.TLS, cfg.SASL = id.tls, login
+		cfg.TLS, cfg.SASL = id.Trust(id), login
 		return open(t, cfg)
 	}
 	denied := func(_ any, err error) {
