@@ -56,6 +56,7 @@ func TestCheckNeedsOnlyTheRolesSecrets(t *testing.T) {
 	kanca(t, "", "check", "--role", "server").want(t, 0, "kanca.yaml is valid")
 	kanca(t, "", "check").want(t, 1, "kanca.yaml:4: sources.pay.secrets[0]: environment variable UNSET_SECRET is not set")
 	kanca(t, "", "check", "--role", "both").want(t, 1, "must be edge or server")
+	kanca(t, "", "check", "kanca.yaml").want(t, 1, "kanca check --config kanca.yaml")
 	kanca(t, "", "check", "--config", "absent.yaml").want(t, 1, "absent.yaml")
 }
 

@@ -49,7 +49,11 @@ func newRoot() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	addGroup(root, "Run and configure:", newServe(), newCheck(), newSend(), newVerify(), newProviders(), newSchema())
+	local := []*cobra.Command{newServe(), newCheck(), newSend(), newVerify(), newProviders(), newSchema()}
+	for _, cmd := range local {
+		cmd.Args = withUsage(cmd.Args)
+	}
+	addGroup(root, "Run and configure:", local...)
 	addGroup(root, "Talk to a server:", remote.Commands()...)
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
@@ -59,6 +63,16 @@ func newRoot() *cobra.Command {
 		},
 	})
 	return root
+}
+
+// withUsage replaces cobra's count of arguments with what the command takes.
+func withUsage(check cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if check(cmd, args) != nil || cmd.ValidateRequiredFlags() != nil {
+			return fmt.Errorf("usage: %s\n\nExamples:\n%s", cmd.UseLine(), cmd.Example)
+		}
+		return nil
+	}
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {

@@ -135,6 +135,9 @@ func (p Parts) property(f field) object {
 			}
 		}
 	}
+	if f.Key == "verify" {
+		s = object{"anyOf": []object{s, {"const": "none"}}}
+	}
 	s = nullable(s, f.overlaid)
 	s["description"] = f.Doc
 	if json.Valid([]byte(f.Default)) {
