@@ -86,7 +86,7 @@ func openStorage(cfg *config.Config, roles Roles, registry prometheus.Registerer
 		if e.Listen == "" && roles.Edge != roles.Server {
 			log.Warn("no other process can reach this embedded broker; to run the roles apart, set kafka.brokers")
 		}
-		settings.Brokers, settings.Dial = []string{s.broker.Addr()}, s.broker.Dial
+		settings.Brokers, settings.Dial, settings.ShortenRetention = []string{s.broker.Addr()}, s.broker.Dial, true
 	}
 	if s.cluster, err = kafka.Open(settings); err != nil {
 		return nil, errors.Join(err, s.close())

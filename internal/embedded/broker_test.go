@@ -135,6 +135,23 @@ func TestFullUntilRetentionMakesRoom(t *testing.T) {
 	eventually(t, "there is room", func() bool { return b.Full() == nil })
 }
 
+func TestAShorterRetentionMakesRoomAfterARestart(t *testing.T) {
+	cfg := embedded.Config{Dir: t.TempDir(), MaxBytes: 1 << 20}
+	b, c := start(t, cfg)
+	for range 3 {
+		write(t, c, strings.Repeat("x", 400<<10), 30*time.Minute)
+	}
+	check(t, b.Close())
+	b, c = start(t, cfg)
+	if err := b.Full(); !errors.Is(err, embedded.ErrFull) {
+		t.Fatalf("got %v, want it to be full from the start", err)
+	}
+	kafkatest.Broker{Brokers: []string{b.Addr()}, Prefix: "kanca"}.Open(t, func(cfg *kafka.Config) {
+		cfg.Dial, cfg.Retention, cfg.ShortenRetention = b.Dial, time.Minute, true
+	})
+	eventually(t, "there is room", func() bool { return b.Full() == nil && hasBounds(t, c, 3, 3) })
+}
+
 // writeUntil tries to write until failed holds, and fails the test if the write is confirmed.
 func writeUntil(t *testing.T, c *kafka.Cluster, failed func() bool) {
 	t.Helper()

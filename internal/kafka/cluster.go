@@ -43,6 +43,10 @@ type Config struct {
 	CreateTopics bool   // lets EnsureTopics create topics and raise their limits
 	Compression  string // none (the default), gzip, snappy, lz4 or zstd
 
+	// ShortenRetention lets EnsureTopics lower a topic's retention. Only a process
+	// that runs its own broker should: elsewhere one stale config would delete events.
+	ShortenRetention bool
+
 	// MaxEventBytes bounds the key plus value of an event record; 1,000,000.
 	MaxEventBytes int
 	// MinEventBytes is the least that EnsureTopics settles for when a topic cannot

@@ -22,8 +22,8 @@ const (
 
 // EnsureTopics makes sure that the topics exist and are safe, and returns every
 // problem it finds with what to do about it. With Config.CreateTopics it creates
-// missing topics and raises a retention or size limit that is too low; it never
-// lowers one. Several processes may call it at once. It needs no rights on other topics.
+// missing topics and raises a retention or size limit that is too low.
+// Several processes may call it at once. It needs no rights on other topics.
 func (c *Cluster) EnsureTopics(ctx context.Context, topics ...Topic) error {
 	err := c.ensure(ctx, setOf(topics...))
 	if isCode(err, kafkago.TopicAuthorizationFailed, kafkago.ClusterAuthorizationFailed) {
@@ -175,8 +175,7 @@ func (c *Cluster) checkTopic(ctx context.Context, t Topic, found topicRoutes) er
 		reasons = append(reasons, fmt.Sprintf("%s is %s, %s", f.name, have[f.name], f.harm))
 	}
 	if len(mend) == 0 {
-		c.noteLongerRetention(t, have)
-		return nil
+		return c.shorten(ctx, t, have)
 	}
 	if refusal != nil {
 		reasons = append(reasons, fmt.Sprintf("changing that was refused (%v)", refusal))
@@ -201,13 +200,20 @@ func (c *Cluster) raise(ctx context.Context, t Topic, have settings, faults []fa
 	return refusal
 }
 
-// noteLongerRetention tells an operator who shortened retention that the data is still kept.
-func (c *Cluster) noteLongerRetention(t Topic, have settings) {
+// shorten deals with a topic that keeps records longer than the config asks.
+func (c *Cluster) shorten(ctx context.Context, t Topic, have settings) error {
 	kept, want := have.number(retentionMs), c.Retention(t).Milliseconds()
-	if want >= 0 && (kept < 0 || kept > want) {
-		c.cfg.Logger.Info("a Kafka topic keeps records longer than the config asks; Kanca never shortens that by itself",
-			"topic", c.names[t], "retention_ms", kept, "to_shorten", c.alterCommand(t, settings{retentionMs: fmt.Sprint(want)}))
+	if want < 0 || kept >= 0 && kept <= want {
+		return nil
 	}
+	log := c.cfg.Logger.With("topic", c.names[t], "retention_ms", kept)
+	if !c.cfg.ShortenRetention {
+		log.Info("a Kafka topic keeps records longer than the config asks; Kanca does not shorten that by itself",
+			"to_shorten", c.alterCommand(t, settings{retentionMs: fmt.Sprint(want)}))
+		return nil
+	}
+	log.Warn("shortening a topic's retention to match the config", "to_ms", want)
+	return c.alter(ctx, t, retentionMs, fmt.Sprint(want))
 }
 
 func (c *Cluster) alterCommand(t Topic, s settings) string {
