@@ -6,9 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/kanca-dev/kanca/edge/internal/source"
+	"github.com/kanca-dev/kanca/internal/eventwire"
 	storedv1 "github.com/kanca-dev/kanca/internal/gen/kanca/stored/v1"
 	"github.com/kanca-dev/kanca/internal/kafka"
 	"github.com/kanca-dev/kanca/internal/record"
@@ -18,6 +17,7 @@ import (
 type outbox struct {
 	messages []kafka.Message
 	values   []byte
+	codec    eventwire.Codec
 }
 
 var outboxes = sync.Pool{New: func() any { return new(outbox) }}
@@ -43,7 +43,7 @@ func (x *exchange) store(ctx context.Context, records []*storedv1.EventRecord) *
 	for _, rec := range records {
 		start := len(out.values)
 		var err error
-		if out.values, err = (proto.MarshalOptions{}).MarshalAppend(out.values, rec); err != nil {
+		if out.values, err = out.codec.Append(out.values, rec); err != nil {
 			return &source.Refusal{Reason: bodyMalformed, Detail: "an event cannot be encoded: " + err.Error()}
 		}
 		event := rec.GetEvent()

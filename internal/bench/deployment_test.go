@@ -76,6 +76,11 @@ func (d *deployment) processes() []process {
 	return running
 }
 
+// bytesRead is how much of the events topic the server has read from Kafka, repeats included.
+func (d *deployment) bytesRead() float64 {
+	return d.server.Metric("kanca_index_event_bytes_read_total")
+}
+
 // awaitIndexed waits until the server has indexed every accepted event since it started, and is ready.
 func (d *deployment) awaitIndexed() {
 	testbed.Eventually(d.r, func() error {

@@ -28,7 +28,7 @@ func measureFanout(r *run) {
 			}
 			return s
 		})
-		return d.server.Metric("kanca_index_event_bytes_read_total") / float64(d.accepted())
+		return d.bytesRead() / float64(d.accepted())
 	}
 	// Twenty run until twice the server's cache has passed. One cannot read less than each event once.
 	one, twenty := bytesPerEvent(1, 3*time.Second), bytesPerEvent(20, 22*time.Second)

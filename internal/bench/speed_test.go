@@ -93,7 +93,9 @@ func measureDrain(r *run) {
 		d.flood(r.span(time.Second))
 	}
 	d.awaitIndexed()
+	indexed := d.bytesRead()
 	got := r.inTurn(turn, plain.contender(plain.flood), d.drainer(nil))
+	r.note("each drain read %.2f times the backlog from Kafka", (d.bytesRead()-indexed)/indexed/float64(r.rounds+1))
 	plain.audit(partitions)
 	r.atLeast("draining a backlog, against plain", got[1].rate()/got[0].rate(), 4, "x")
 }
