@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"testing"
 	"time"
 
@@ -43,6 +44,8 @@ var measures = []measure{
 
 // BenchmarkKanca fails if an event is lost, doubled or out of order. A missed target is only reported.
 func BenchmarkKanca(b *testing.B) {
+	// The load and the consumers keep almost nothing, so by default they would mostly collect garbage.
+	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	s := newSession(b, *scale)
 	for _, kind := range []string{"kfake", "apache"} {
 		b.Run(kind, func(b *testing.B) {

@@ -9,9 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/internal/eventwire"
 	storedv1 "github.com/kanca-dev/kanca/internal/gen/kanca/stored/v1"
 	"github.com/kanca-dev/kanca/internal/kafka"
 	"github.com/kanca-dev/kanca/internal/record"
@@ -93,6 +92,7 @@ type eventAdder struct {
 	traffic   map[trafficKey]Traffic
 	added     Added
 	scratch   value
+	codec     eventwire.Codec
 }
 
 type markKey struct {
@@ -118,7 +118,7 @@ func (a *eventAdder) addBatch(batch kafka.Batch) error {
 			Event:     delivery.Event{Offset: r.Offset, Previous: delivery.None, Newer: delivery.None, Size: len(r.Value)},
 			Partition: p, First: r.Offset, passedBefore: h.passed,
 		}
-		stored, err := decodeEvent(r.Value)
+		stored, err := a.decode(r.Value)
 		switch {
 		case errors.Is(err, ErrNewerFormat):
 			return fmt.Errorf("events partition %d, offset %d: %w", p, r.Offset, err)
@@ -158,9 +158,9 @@ func CheckFormat(format uint32) error {
 	return nil
 }
 
-func decodeEvent(data []byte) (*storedv1.EventRecord, error) {
-	r := &storedv1.EventRecord{}
-	if err := proto.Unmarshal(data, r); err != nil {
+func (a *eventAdder) decode(data []byte) (*storedv1.EventRecord, error) {
+	r, err := a.codec.Skim(data)
+	if err != nil {
 		return nil, errors.New("it is not an event record")
 	}
 	e := r.GetEvent()
