@@ -94,10 +94,22 @@ func (d *Document) ParseJSON(src string) (Value, error) {
 		return Value{}, errTooDeep
 	}
 	if end < 0 || skipSpace(src, end) != len(src) {
-		return Value{}, errNotJSON
+		return Value{}, syntaxError(src)
 	}
 	d.nodes[0].end = offset(end)
 	return d.value(0), nil
+}
+
+// syntaxError says where the fault is. The library's own message would quote the body.
+func syntaxError(src string) error {
+	skipped := bomLength(src)
+	if skipSpace(src, skipped) == len(src) {
+		return fmt.Errorf("%w: it is empty", errNotJSON)
+	}
+	if fault, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(Bytes(src[skipped:]), new(struct{}))); ok {
+		return fmt.Errorf("%w: it goes wrong at byte %d of %d", errNotJSON, int(fault.Offset)+skipped, len(src))
+	}
+	return errNotJSON
 }
 
 // ParseForm reads a URL-encoded form as an object of strings. Values keep

@@ -297,7 +297,7 @@ func (b builder) setVersion(r *rule) {
 	}
 }
 
-// setAttributes never alters a value, since consumers compare them with their own.
+// setAttributes never rounds or shortens a value, since consumers compare them with their own.
 func (b builder) setAttributes(rules []rule) {
 	for i := range rules {
 		r := &rules[i]
@@ -310,6 +310,9 @@ func (b builder) setAttributes(rules []rule) {
 			continue
 		}
 		if r.name == "amount_minor" {
+			if whole, fraction, _ := strings.Cut(text, "."); strings.Trim(fraction, "0") == "" {
+				text = whole
+			}
 			if _, err := strconv.ParseInt(text, 10, 64); err != nil {
 				b.warn("amount_minor is not an integer, so it is left out")
 				continue

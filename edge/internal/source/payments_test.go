@@ -153,6 +153,7 @@ func TestAmountsAreExactOrAbsent(t *testing.T) {
 		{"stripe", fmt.Sprintf(stripe, `"amount":2000,"amount_received":500`), "500", false},
 		{"stripe", fmt.Sprintf(stripe, `"amount":2000,"amount_captured":700`), "700", false},
 		{"stripe", fmt.Sprintf(stripe, `"amount":2000,"amount_received":0`), "2000", false},
+		{"stripe", fmt.Sprintf(stripe, `"amount":1999.0`), "1999", false},
 		{"stripe", fmt.Sprintf(stripe, `"amount":19.99`), "", true},
 		{"stripe", fmt.Sprintf(stripe, `"amount":null`), "", false},
 	} {
@@ -160,6 +161,26 @@ func TestAmountsAreExactOrAbsent(t *testing.T) {
 		e := oneEvent(t, p.Source, p.signed(tc.body))
 		if got := e.GetAttributes()["amount_minor"]; got != tc.want || strings.Contains(fmt.Sprint(e.GetWarnings()), "amount_minor") != tc.warned {
 			t.Errorf("%s: amount %q with warnings %q, want %q", tc.body, got, e.GetWarnings(), tc.want)
+		}
+	}
+}
+
+// A consumer may fulfil an order on test == "false", so only the provider's own word for live gives that.
+func TestUnknownModeIsNotLive(t *testing.T) {
+	for _, tc := range []struct{ preset, sample, field, live, unknown string }{
+		{"stripe", `"livemode": false`, `"livemode": `, `true`, `null`},
+		{"mollie", `"mode": "test"`, `"mode": `, `"live"`, `null`},
+		{"paystack", `"domain": "test"`, `"domain": `, `"live"`, `"Test"`},
+		{"adyen-header", `"environment": "test"`, `"environment": `, `"live"`, `""`},
+		{"adyen", `"live": "false"`, `"live": `, `"true"`, `"yes"`},
+		{"paytr", `test_mode=1`, `test_mode=`, `0`, `x`},
+	} {
+		p := newProvider(t, tc.preset)
+		for value, want := range map[string]string{tc.live: "false", tc.unknown: ""} {
+			body := string(edited(p.signed(""), tc.sample, tc.field+value).Body)
+			if got := oneEvent(t, p.Source, p.signed(body)).GetAttributes()["test"]; got != want {
+				t.Errorf("%s with %s: test is %q, want %q", tc.preset, value, got, want)
+			}
 		}
 	}
 }

@@ -71,9 +71,10 @@ func TestBounds(t *testing.T) {
 
 func TestVerifiedButMalformed(t *testing.T) {
 	p := newProvider(t, "stripe")
-	for _, body := range []string{`{"id":`, ` `, `id=1`, `{"id":1}x`} {
-		if result := p.Receive(t.Context(), p.signed(body), now); !result.Verified || result.Refusal == nil || result.Refusal.Reason != bodyMalformed {
-			t.Errorf("%q: verified %t, refusal %+v", body, result.Verified, result.Refusal)
+	for body, detail := range map[string]string{`{"id":`: "byte 6 of 6", ` `: "empty", `id=1`: "byte 1 of 4", "\uFEFF{\"id\":1,}  ": "byte 12 of 14"} {
+		req := p.signed(body)
+		if wantRefusal(t, p.Source, req, bodyMalformed, detail); !p.Receive(t.Context(), req, now).Verified {
+			t.Errorf("%q is not verified", body)
 		}
 	}
 }

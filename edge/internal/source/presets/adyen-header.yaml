@@ -16,7 +16,7 @@ event:
     currency: body.data.amount.currency
     status: body.data.status
     order_reference: [body.data.categoryData.paymentMerchantReference, body.data.reference]
-    test: body.environment == 'test'
+    test: "{'test': true, 'live': false}[body.environment]"
 reply:
   body: "'[accepted]'"
 sample:

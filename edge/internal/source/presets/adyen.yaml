@@ -28,7 +28,7 @@ event:
     currency: item.amount.currency
     status: "string(item.success) == 'true' ? 'success' : 'failure'"
     order_reference: item.merchantReference
-    test: string(body.live) != 'true'
+    test: "{'false': true, 'true': false}[string(body.live)]"
 reply:
   body: "'[accepted]'"
 sample:

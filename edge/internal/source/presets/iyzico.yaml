@@ -23,7 +23,7 @@ verify:
     - when: &hosted "!present(body.subscriptionReferenceCode) && present(body.token)"
       signed: &hosted_fields secret + body.iyziEventType + body.iyziPaymentId + body.token + first(body.paymentConversationId, '') + body.status
       require:
-        - &hosted_shape (body.iyziEventType + ' ' + body.iyziPaymentId + ' ' + body.status).matches('^[A-Z_]+ [0-9]+ [A-Z_]+$')
+        - &hosted_shape (body.iyziEventType + ' ' + body.iyziPaymentId + ' ' + body.status).matches('^[A-Z_]+ [0-9]+ [A-Za-z_]+$')
         - body.token.matches('^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$')
     - when: *hosted
       signed: *hosted_fields
@@ -31,7 +31,7 @@ verify:
       unsigned: [body.iyziPaymentId, body.token, body.paymentConversationId]
     - when: "!present(body.subscriptionReferenceCode) && !present(body.token)"
       signed: secret + body.iyziEventType + body.paymentId + first(body.paymentConversationId, '') + body.status
-      require: (body.iyziEventType + ' ' + body.paymentId + ' ' + body.status).matches('^[A-Z_]+ [0-9]+ [A-Z_]+$')
+      require: (body.iyziEventType + ' ' + body.paymentId + ' ' + body.status).matches('^[A-Z_]+ [0-9]+ [A-Za-z_]+$')
       unsigned: [body.paymentId, body.paymentConversationId]
 event:
   # iyziReferenceCode is not signed, so the id comes from the fields that are.

@@ -15,7 +15,7 @@ event:
     currency: body._embedded.entity.amount.currency
     status: body._embedded.entity.status
     order_reference: body._embedded.entity.metadata.order_id
-    test: body._embedded.entity.mode == 'test'
+    test: "{'test': true, 'live': false}[body._embedded.entity.mode]"
 sample:
   body: |
     {"id": "event_{{id}}", "type": "payment-link.paid", "entityId": "pl_sample", "createdAt": "{{time}}",

@@ -19,7 +19,7 @@ event:
     currency: body.data.currency
     status: body.data.status
     order_reference: [body.data.reference, body.data.transaction_reference]
-    test: body.data.domain == 'test'
+    test: "{'test': true, 'live': false}[body.data.domain]"
 sample:
   body: |
     {"event": "charge.success", "data": {"id": 1001, "domain": "test", "status": "success", "reference": "A{{id}}", "amount": 1999, "currency": "NGN", "paid_at": "{{time}}"}}

@@ -28,7 +28,7 @@ event:
     currency: "body.currency == 'TL' ? 'TRY' : body.currency"
     status: body.status
     order_reference: body.merchant_oid
-    test: body.test_mode == '1'
+    test: "{'1': true, '0': false}[body.test_mode]"
   variants:
     # Nothing separates callback_id from merchant_oid. With neither as id or resource,
     # a copy that splits them elsewhere is still a duplicate.

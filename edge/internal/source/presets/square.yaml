@@ -18,7 +18,7 @@ event:
     currency: ["body.data.object[body.data.type].amount_money.currency"]
     status: ["body.data.object[body.data.type].status", "body.data.object[body.data.type].state"]
     order_reference: ["body.data.object[body.data.type].reference_id", "body.data.object[body.data.type].order_id"]
-    test: header('Square-Environment') == 'Sandbox'
+    test: "{'Sandbox': true, 'Production': false}[header('Square-Environment')]"
 sample:
   headers:
     Square-Environment: Sandbox
