@@ -191,7 +191,7 @@ func TestEverythingResumesAfterTheBrokerIsKilled(t *testing.T) {
 			wantError(t, c.Ping(testContext(t)), private.Brokers[0])
 			during, _ := writeInBackground(t, c, messages(events0, "during")...)
 			if name == "apache" {
-				receive(t, m.drained) // Its groups outlive it, so wait until this generation has not.
+				_ = receive(t, m.drained) // Its groups outlive it, so wait until this generation has not.
 			}
 			check(t, private.Nodes[0].Start())
 
