@@ -1,10 +1,6 @@
 package kanca_test
 
 import (
-	"crypto/ed25519"
-	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"slices"
 	"strings"
@@ -21,6 +17,7 @@ import (
 
 	kanca "github.com/kanca-dev/kanca/clients/go"
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/internal/certtest"
 )
 
 func TestOnlyASilentStreamIsReplaced(t *testing.T) {
@@ -95,16 +92,10 @@ func TestClosingTheClientEndsReceive(t *testing.T) {
 
 func TestTLSAndToken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		public, key, _ := ed25519.GenerateKey(nil)
-		self := &x509.Certificate{DNSNames: []string{"kanca.test"}, NotAfter: time.Now().Add(time.Hour)}
-		der, _ := x509.CreateCertificate(rand.Reader, self, self, public, key)
-		cert, err := x509.ParseCertificate(der)
-		if err != nil {
-			t.Fatal(err)
-		}
-		secure := grpc.Creds(credentials.NewServerTLSFromCert(&tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}))
+		cert := certtest.New(t, "server", nil)
+		secure := grpc.Creds(credentials.NewServerTLSFromCert(&cert.Certificate))
 
-		wary := serve(t, kanca.DialOptions{TLS: &tls.Config{RootCAs: x509.NewCertPool()}, Token: "secret"}, secure)
+		wary := serve(t, kanca.DialOptions{TLS: certtest.New(t, "stranger", nil).Trust(nil), Token: "secret"}, secure)
 		var cause atomic.Value
 		wary.receive(succeed, kanca.ReceiveOptions{OnDisconnect: func(err error) { cause.Store(err.Error()) }})
 		time.Sleep(time.Minute)
@@ -112,9 +103,7 @@ func TestTLSAndToken(t *testing.T) {
 			t.Errorf("an untrusted server got %d streams, and the client said %q", len(wary.streams), text)
 		}
 
-		roots := x509.NewCertPool()
-		roots.AddCert(cert)
-		s := serve(t, kanca.DialOptions{TLS: &tls.Config{RootCAs: roots}, Token: " secret\r\n"}, secure)
+		s := serve(t, kanca.DialOptions{TLS: cert.Trust(nil), Token: " secret\r\n"}, secure)
 		s.receive(succeed, kanca.ReceiveOptions{})
 		if got := metadata.ValueFromIncomingContext(s.accept().call.Context(), "authorization"); !slices.Equal(got, []string{"Bearer secret"}) {
 			t.Errorf("got the authorization %q", got)

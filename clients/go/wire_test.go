@@ -51,7 +51,7 @@ func serve(t *testing.T, dial kanca.DialOptions, opts ...grpc.ServerOption) *ser
 		return listener.DialContext(ctx)
 	})}
 	var err error
-	if s.client, err = kanca.Dial("passthrough:///kanca.test", &dial); err != nil {
+	if s.client, err = kanca.Dial("passthrough:///localhost", &dial); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = s.client.Close() })

@@ -15,8 +15,8 @@ import (
 	"time"
 
 	_ "github.com/jackc/pgx/v5/stdlib"
+	_ "github.com/mattn/go-sqlite3"
 	"google.golang.org/protobuf/types/known/timestamppb"
-	_ "modernc.org/sqlite"
 
 	kanca "github.com/kanca-dev/kanca/clients/go"
 	"github.com/kanca-dev/kanca/clients/go/inbox"
@@ -36,7 +36,7 @@ func must(t *testing.T, err error) {
 }
 
 func openSQLite(t *testing.T) (*sql.DB, error) {
-	return sql.Open("sqlite", filepath.Join(t.TempDir(), "db")+"?_pragma=busy_timeout(60000)")
+	return sql.Open("sqlite3", filepath.Join(t.TempDir(), "db")+"?_busy_timeout=60000")
 }
 
 func openPostgres(t *testing.T) (*sql.DB, error) {

@@ -159,8 +159,11 @@ class EventStatus(_message.Message):
     COPY_COUNT_FIELD_NUMBER: _builtins.int
     COPIES_FIELD_NUMBER: _builtins.int
     SUBSCRIPTIONS_FIELD_NUMBER: _builtins.int
+    MAY_BE_BEHIND_FIELD_NUMBER: _builtins.int
     copy_count: _builtins.int
     """How many requests brought it, the first included."""
+    may_be_behind: _builtins.bool
+    """The server could not catch up with Kafka in time, so the latest copies and outcomes may be missing."""
     @_builtins.property
     def event(self) -> _event_pb2.EventSummary: ...
     @_builtins.property
@@ -178,10 +181,11 @@ class EventStatus(_message.Message):
         copy_count: _builtins.int = ...,
         copies: _abc.Iterable[Global___Copy] | None = ...,
         subscriptions: _abc.Iterable[Global___DeliveryStatus] | None = ...,
+        may_be_behind: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["event", b"event"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["copies", b"copies", "copy_count", b"copy_count", "event", b"event", "subscriptions", b"subscriptions"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["copies", b"copies", "copy_count", b"copy_count", "event", b"event", "may_be_behind", b"may_be_behind", "subscriptions", b"subscriptions"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

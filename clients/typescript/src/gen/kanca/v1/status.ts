@@ -74,6 +74,8 @@ export interface EventStatus {
   copies: Copy[];
   /** By name. */
   subscriptions: DeliveryStatus[];
+  /** The server could not catch up with Kafka in time, so the latest copies and outcomes may be missing. */
+  mayBeBehind: boolean;
 }
 
 /** Copy is one arrival of an event. */
@@ -143,7 +145,7 @@ export interface DeadLetter {
 }
 
 function createBaseEventStatus(): EventStatus {
-  return { event: undefined, copyCount: 0, copies: [], subscriptions: [] };
+  return { event: undefined, copyCount: 0, copies: [], subscriptions: [], mayBeBehind: false };
 }
 
 export const EventStatus: MessageFns<EventStatus> = {
@@ -159,6 +161,9 @@ export const EventStatus: MessageFns<EventStatus> = {
     }
     for (const v of message.subscriptions) {
       DeliveryStatus.encode(v!, writer.uint32(34).fork()).join();
+    }
+    if (message.mayBeBehind !== false) {
+      writer.uint32(40).bool(message.mayBeBehind);
     }
     return writer;
   },
@@ -208,6 +213,14 @@ export const EventStatus: MessageFns<EventStatus> = {
             message.subscriptions.push(DeliveryStatus.decode(reader, reader.uint32()));
             continue;
           }
+          case 5: {
+            if (tag !== 40) {
+              break;
+            }
+
+            message.mayBeBehind = reader.bool();
+            continue;
+          }
         }
         if ((tag & 7) === 4 || tag === 0) {
           break;
@@ -231,6 +244,7 @@ export const EventStatus: MessageFns<EventStatus> = {
     message.copyCount = object.copyCount ?? 0;
     message.copies = object.copies?.map((e) => Copy.fromPartial(e)) || [];
     message.subscriptions = object.subscriptions?.map((e) => DeliveryStatus.fromPartial(e)) || [];
+    message.mayBeBehind = object.mayBeBehind ?? false;
     return message;
   },
 };
