@@ -1,0 +1,99 @@
+# Example Prometheus alerts for Kanca. Load this file with rule_files, and set the thresholds to suit
+# your traffic. docs/monitoring.md describes the metrics.
+#
+# Every server reports the same subscription gauges, hence max rather than sum.
+groups:
+  - name: kanca-receiving
+    rules:
+      - alert: KancaSignatureFailuresRising
+        # More than ten in ten minutes, and more than a tenth of what is stored.
+        expr: >-
+          sum by (source) (increase(kanca_edge_rejections_total{reason=~"signature_invalid|signature_missing|timestamp_invalid"}[10m])) > 10
+          > 0.1 * sum by (source) (increase(kanca_edge_events_total[10m]))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Webhooks to {{ $labels.source }} fail verification.
+          action: Run `kanca rejections --source {{ $labels.source }}` for the diagnosis. A secret may have been rotated.
+
+      - alert: KancaSourceQuiet
+        # Quiet for an hour, after at least ten events in the same hour yesterday.
+        expr: >-
+          sum by (source) (increase(kanca_edge_events_total[1h])) == 0
+          and sum by (source) (increase(kanca_edge_events_total[1h] offset 1d)) >= 10
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No webhook from {{ $labels.source }} was stored for an hour.
+          action: Check the endpoint in the provider's dashboard, which may have disabled it.
+
+      - alert: KancaRefusingWebhooks
+        expr: sum by (source, reason) (increase(kanca_edge_rejections_total{reason=~"storage_unavailable|overloaded|key_unavailable"}[5m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Webhooks to {{ $labels.source }} get 503 ({{ $labels.reason }}).
+          action: Read the edge's log. Providers retry only for so long, and some not at all.
+
+  - name: kanca-delivery
+    rules:
+      - alert: KancaSubscriptionLagging
+        expr: >-
+          max by (subscription) (kanca_subscription_lag_seconds) > 900
+          unless max by (subscription) (kanca_subscription_paused) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.subscription }} has had an event unsettled for {{ $value | humanizeDuration }}."
+          action: Run `kanca subscriptions show {{ $labels.subscription }}` to see its consumers and retries.
+
+      - alert: KancaDeadLetters
+        expr: max by (subscription) (kanca_subscription_dead_letters) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.subscription }} has dead letters: {{ $value }}."
+          action: Run `kanca dead-letters list {{ $labels.subscription }}`, mend the cause, then redrive or discard them.
+
+      - alert: KancaEventsExpired
+        # A server that rebuilds its index counts up from zero again, which increase() would take for news.
+        expr: >-
+          max by (subscription) (kanca_subscription_expired_total)
+          > max by (subscription) (kanca_subscription_expired_total offset 1h)
+        labels: {severity: critical}
+        annotations:
+          summary: Events passed retention before {{ $labels.subscription }} settled them.
+          action: They will not be delivered. Reconcile with the provider.
+
+  - name: kanca-process
+    rules:
+      - alert: KancaKafkaUnreachable
+        expr: kanca_kafka_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach Kafka, or a partition has no leader."
+          action: Check the brokers.
+
+      - alert: KancaIndexNotReady
+        expr: kanca_index_ready == 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is still building its index."
+          action: Its /readyz gives the progress.
+
+      - alert: KancaConfigRefused
+        expr: kanca_config_last_reload_successful == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refused a changed config, and runs on an older one."
+          action: Run `kanca check` on the file. A restart would fail.
+
+      - alert: KancaEmbeddedBrokerFilling
+        expr: kanca_embedded_size_bytes / kanca_embedded_max_size_bytes > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The embedded broker of {{ $labels.instance }} is {{ $value | humanizePercentage }} full.
+          action: Raise kafka.embedded.max_size, shorten retention, or move to Apache Kafka.
