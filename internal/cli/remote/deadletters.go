@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/internal/display"
 )
 
 func deadLettersCommand() *cobra.Command {
@@ -39,7 +40,7 @@ func listDeadLettersCommand(a *app) *cobra.Command {
 				e, step := d.GetEvent(), d.GetLastStep()
 				return []any{
 					stamp(step.GetTime()), e.GetId(), e.GetSource(), e.GetType(), joined(" ", e.GetResourceId(), when(d.GetHoldsResource(), "(held)")),
-					step.GetAttempt(), joined(": ", words(step.GetFailure()), step.GetError()),
+					step.GetAttempt(), joined(": ", display.Words(step.GetFailure()), step.GetError()),
 				}
 			},
 			page: func(size int32, token string) ([]*kancav1.DeadLetter, string, error) {
@@ -94,7 +95,7 @@ func (r resolution) command(a *app, name, short string) *cobra.Command {
 		Example: fmt.Sprintf("  kanca dead-letters %s billing evt_1NG8Du2eZvKYlo2C\n  kanca dead-letters %[1]s billing --all", name),
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 && (len(args) > 1) == which.All {
-				return errors.New("give the ids of dead letters or --all, and not both; see them with: kanca dead-letters list " + inert(args[0]))
+				return errors.New("give the ids of dead letters or --all, and not both; see them with: kanca dead-letters list " + display.Inert(args[0]))
 			}
 			return subscriptionArg(cmd, args[:min(len(args), 1)])
 		},

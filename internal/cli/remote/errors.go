@@ -11,6 +11,7 @@ import (
 
 	kanca "github.com/kanca-dev/kanca/clients/go"
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/internal/display"
 )
 
 // dialFailure is how grpc-go marks a connection that could not be opened. It has no typed error for it.
@@ -75,9 +76,9 @@ func (s *session) explain(err error) error {
 		message, next = fmt.Sprintf("no answer from a Kanca server at %s: %s", s.target.address(), message), s.connectionAdvice(err)
 	}
 	if next == "" {
-		return errors.New(inert(message))
+		return errors.New(display.Inert(message))
 	}
-	return errors.New(inert(message) + "\n" + next)
+	return errors.New(display.Inert(message) + "\n" + next)
 }
 
 func (s *session) connectionAdvice(err error) string {

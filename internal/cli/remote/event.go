@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/internal/display"
 )
 
 func showEventCommand(a *app) *cobra.Command {
@@ -118,7 +119,7 @@ func describeEvent(e *kancav1.Event) string {
 	}
 	payload := "Payload (" + joined(", ", counted(len(e.GetPayload()), "byte"), e.GetContentType()) + ")"
 	return facts.String() + section("Attributes", e.GetAttributes()) + section("Headers", e.GetHeaders()) +
-		"\n" + inert(payload) + "\n" + inertBlock(e.GetPayload())
+		"\n" + display.Inert(payload) + "\n" + inertBlock(e.GetPayload())
 }
 
 func section(title string, values map[string]string) string {

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/internal/display"
 )
 
 func eventsCommand() *cobra.Command {
@@ -18,7 +19,7 @@ func eventsCommand() *cobra.Command {
 		Long: `Search stored events, newest first. Duplicates are left out. With --resource, print that
 resource's timeline, in the order of delivery.
 
-TIME is ` + timeForms + `.`,
+TIME is ` + display.TimeForms + `.`,
 		Example: `  kanca events --source stripe --type invoice.paid --since 2h
   kanca events --resource order/1042 --subscription billing
   kanca events --state retrying
@@ -58,9 +59,9 @@ func listEvents(ctx context.Context, s *session, req *kancav1.ListEventsRequest,
 			e, status := item.GetEvent(), item.GetStatus()
 			cells := []any{stamp(e.GetReceivedAt()), e.GetId(), e.GetSource(), e.GetType(), e.GetResourceId()}
 			if withState {
-				return append(cells, status.GetSubscription(), joined(", ", words(status.GetState()), stateDetail(status)))
+				return append(cells, status.GetSubscription(), joined(", ", display.Words(status.GetState()), stateDetail(status)))
 			}
-			return append(cells, words(e.GetFreshness()), e.GetProviderEventId())
+			return append(cells, display.Words(e.GetFreshness()), e.GetProviderEventId())
 		},
 		page: func(size int32, token string) ([]*kancav1.ListedEvent, string, error) {
 			req.PageSize, req.PageToken = size, token

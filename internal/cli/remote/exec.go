@@ -15,6 +15,7 @@ import (
 	"time"
 
 	kanca "github.com/kanca-dev/kanca/clients/go"
+	"github.com/kanca-dev/kanca/internal/display"
 )
 
 const (
@@ -61,12 +62,12 @@ func environment(d *kanca.Delivery) []string {
 		"OCCURRED_AT":       stamp(e.GetOccurredAt()),
 		"RECEIVED_AT":       stamp(e.GetReceivedAt()),
 		"ATTEMPT":           strconv.Itoa(int(d.GetAttempt())),
-		"FRESHNESS":         words(d.GetFreshness()),
+		"FRESHNESS":         display.Words(d.GetFreshness()),
 		"POSSIBLE_REPLAY":   strconv.FormatBool(d.GetPossibleReplay()),
-		"CAUSE":             words(d.GetCause()),
+		"CAUSE":             display.Words(d.GetCause()),
 		"SUBSCRIPTION":      d.Subscription,
 	} {
-		env = append(env, "KANCA_"+name+"="+inert(value))
+		env = append(env, "KANCA_"+name+"="+display.Inert(value))
 	}
 	return env
 }

@@ -13,9 +13,8 @@ import (
 
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
 	"github.com/kanca-dev/kanca/internal/config"
+	"github.com/kanca-dev/kanca/internal/display"
 )
-
-const timeForms = "a time with its zone (2027-01-31T09:30:00Z), a UTC date (2027-01-31) or an age (90m, 2h, 3d)"
 
 // parsed is a flag whose text is parsed into a variable.
 type parsed[T any] struct {
@@ -50,7 +49,7 @@ func parseNumber(text string) (int32, error) {
 }
 
 func duration(into *time.Duration) pflag.Value {
-	return &parsed[time.Duration]{into: into, kind: "DURATION", text: when(*into != 0, span(*into)), parse: parseDuration}
+	return &parsed[time.Duration]{into: into, kind: "DURATION", text: when(*into != 0, display.Span(*into)), parse: parseDuration}
 }
 
 func parseDuration(text string) (time.Duration, error) {
@@ -62,20 +61,7 @@ func parseDuration(text string) (time.Duration, error) {
 }
 
 func moment(into **timestamppb.Timestamp) pflag.Value {
-	return &parsed[*timestamppb.Timestamp]{into: into, kind: "TIME", parse: parseMoment}
-}
-
-// parseMoment refuses a time of day without a zone: a guess would shift a seek by hours.
-func parseMoment(text string) (*timestamppb.Timestamp, error) {
-	if age, err := parseDuration(strings.TrimSuffix(text, " ago")); err == nil {
-		return timestamppb.New(time.Now().Add(-age)), nil
-	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", "2006-01-02T15:04Z07:00", time.DateOnly} {
-		if t, err := time.Parse(layout, strings.ToUpper(text)); err == nil {
-			return timestamppb.New(t), nil
-		}
-	}
-	return nil, errors.New("must be " + timeForms)
+	return &parsed[*timestamppb.Timestamp]{into: into, kind: "TIME", parse: display.ParseMoment}
 }
 
 func position(into **kancav1.Position) pflag.Value {
@@ -89,9 +75,9 @@ func parsePosition(text string) (*kancav1.Position, error) {
 	case "latest":
 		return &kancav1.Position{Position: &kancav1.Position_Latest_{Latest: &kancav1.Position_Latest{}}}, nil
 	}
-	t, err := parseMoment(text)
+	t, err := display.ParseMoment(text)
 	if err != nil {
-		return nil, errors.New("must be earliest, latest, " + timeForms)
+		return nil, errors.New("must be earliest, latest, " + display.TimeForms)
 	}
 	return &kancav1.Position{Position: &kancav1.Position_Time{Time: t}}, nil
 }
@@ -107,7 +93,7 @@ func choice[E protoEnum](into *E, kind string) pflag.Value {
 	return &parsed[E]{into: into, kind: kind, parse: func(text string) (E, error) {
 		spaced := strings.NewReplacer("-", " ", "_", " ").Replace(strings.ToLower(text))
 		for _, value := range enumValues[E]() {
-			if spaced == words(value) || strings.EqualFold(text, fmt.Sprint(value)) {
+			if spaced == display.Words(value) || strings.EqualFold(text, fmt.Sprint(value)) {
 				return value, nil
 			}
 		}
@@ -118,7 +104,7 @@ func choice[E protoEnum](into *E, kind string) pflag.Value {
 func choices[E protoEnum]() string {
 	var names []string
 	for _, value := range enumValues[E]() {
-		names = append(names, strings.ReplaceAll(words(value), " ", "-"))
+		names = append(names, strings.ReplaceAll(display.Words(value), " ", "-"))
 	}
 	return strings.Join(names, ", ")
 }

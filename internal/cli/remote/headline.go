@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/internal/display"
 )
 
 // eventFacts is what an Event and an EventSummary share.
@@ -19,7 +20,7 @@ type eventFacts interface {
 
 // headline is an event on one line, for the commands that print events as they come.
 func headline(e eventFacts, remarks string) string {
-	return inert(joined("  ",
+	return display.Inert(joined("  ",
 		stamp(e.GetReceivedAt()), e.GetId(), e.GetSource(), cmp.Or(e.GetType(), "-"), cmp.Or(e.GetResourceId(), "-"),
 		when(remarks != "", "("+remarks+")"),
 	)) + "\n"
@@ -28,5 +29,5 @@ func headline(e eventFacts, remarks string) string {
 // doubts names the reasons not to take an event at face value.
 func doubts(freshness kancav1.Freshness, possibleReplay bool) string {
 	late := freshness == kancav1.Freshness_FRESHNESS_STALE || freshness == kancav1.Freshness_FRESHNESS_TIED
-	return joined(", ", when(late, words(freshness)), when(possibleReplay, "possible replay"))
+	return joined(", ", when(late, display.Words(freshness)), when(possibleReplay, "possible replay"))
 }

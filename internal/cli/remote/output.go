@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
+
+	"github.com/kanca-dev/kanca/internal/display"
 )
 
 // maxCell is the most characters that a table gives a cell that has others to its right. One long
@@ -49,14 +51,14 @@ func (o *output) print(m proto.Message, render func() string) error {
 
 // done reports a change: as m under --json, and otherwise in a sentence.
 func (o *output) done(m proto.Message, format string, args ...any) error {
-	return o.print(m, func() string { return inert(fmt.Sprintf(format, args...)) + "\n" })
+	return o.print(m, func() string { return display.Inert(fmt.Sprintf(format, args...)) + "\n" })
 }
 
 // note prints a line on standard error.
 func (o *output) note(format string, args ...any) {
 	o.errMu.Lock()
 	defer o.errMu.Unlock()
-	_, _ = fmt.Fprintln(o.stderr, inert(fmt.Sprintf(format, args...))) // there is nowhere else to say so
+	_, _ = fmt.Fprintln(o.stderr, display.Inert(fmt.Sprintf(format, args...))) // there is nowhere else to say so
 }
 
 // progress returns a function that prints a note, at most once a second and not during the first.
@@ -89,7 +91,7 @@ type table struct {
 func (t *table) row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
-		text := []rune(cmp.Or(inert(fmt.Sprint(cell)), "-"))
+		text := []rune(cmp.Or(display.Inert(fmt.Sprint(cell)), "-"))
 		if len(text) > maxCell && i < len(cells)-1 {
 			text = append(text[:maxCell-1], '…')
 		}

@@ -2,7 +2,7 @@
 // nothing else, so whatever they do, a program can do with the generated stubs.
 //
 // Results go to standard output; notes, progress and hints go to standard error. Whatever came from
-// a webhook or a consumer passes through [inert] or [jsonLine] on its way to either.
+// a webhook or a consumer passes through [display.Inert] or [jsonLine] on its way to either.
 package remote
 
 import (

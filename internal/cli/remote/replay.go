@@ -7,9 +7,10 @@ import (
 	"github.com/spf13/cobra"
 
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/internal/display"
 )
 
-const positionHelp = "POSITION is earliest, latest, or the time of receipt, as\n" + timeForms + "."
+const positionHelp = "POSITION is earliest, latest, or the time of receipt, as\n" + display.TimeForms + "."
 
 func seekCommand(a *app) *cobra.Command {
 	req := &kancav1.SeekSubscriptionRequest{}

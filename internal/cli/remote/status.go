@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/internal/display"
 )
 
 // shownCopies is how many of an event's copies its story lists; --json has them all.
@@ -50,7 +51,7 @@ func story(status *kancav1.EventStatus) string {
 	facts.field("Type", event.GetType())
 	facts.field("Resource", event.GetResourceId())
 	facts.field("Occurred", stamp(event.GetOccurredAt()))
-	facts.field("Freshness", words(event.GetFreshness()))
+	facts.field("Freshness", display.Words(event.GetFreshness()))
 	facts.field("Warning", when(event.GetPossibleReplay(), "possible replay: the same signed bytes came earlier under another id"))
 	facts.field("Warning", when(status.GetMayBeBehind(), "the server could not catch up with Kafka, so the latest news may be missing"))
 	facts.field("Stored", fmt.Sprintf("%s, partition %d, offset %d", counted(event.GetPayloadSize(), "byte"), event.GetPartition(), event.GetOffset()))
@@ -69,7 +70,7 @@ func story(status *kancav1.EventStatus) string {
 		text += "\nNo subscription reads it. Create one with: kanca subscriptions create NAME\n"
 	}
 	for _, sub := range status.GetSubscriptions() {
-		text += "\n" + inert(sub.GetSubscription()+": "+joined(", ", words(sub.GetState()), stateDetail(sub))) + "\n"
+		text += "\n" + display.Inert(sub.GetSubscription()+": "+joined(", ", display.Words(sub.GetState()), stateDetail(sub))) + "\n"
 		steps := table{indent: "  "}
 		for _, step := range sub.GetHistory() {
 			steps.row(stamp(step.GetTime()), stepWords(step))
@@ -86,15 +87,6 @@ func arrivals(copies int32) string {
 	return fmt.Sprintf("%d times, delivered as one event", copies)
 }
 
-var skipReasons = map[kancav1.SkipReason]string{
-	kancav1.SkipReason_SKIP_REASON_FILTERED:     "not selected by its sources or filter",
-	kancav1.SkipReason_SKIP_REASON_STALE:        "stale, and a newer event was acked",
-	kancav1.SkipReason_SKIP_REASON_BEFORE_START: "came before its starting point",
-	kancav1.SkipReason_SKIP_REASON_SEEK:         "an operator sought past it",
-	kancav1.SkipReason_SKIP_REASON_EXPIRED:      "expired unsettled",
-	kancav1.SkipReason_SKIP_REASON_DISCARDED:    "its dead letter was discarded",
-}
-
 // stateDetail says what an operator wants to know next about an event in this state.
 func stateDetail(d *kancav1.DeliveryStatus) string {
 	attempt := when(d.GetAttempts() > 0, fmt.Sprintf("attempt %d", d.GetAttempts()))
@@ -105,13 +97,13 @@ func stateDetail(d *kancav1.DeliveryStatus) string {
 	case kancav1.EventState_EVENT_STATE_RETRYING:
 		due := "due now"
 		if next := d.GetNextAttemptAt(); next != nil && next.AsTime().After(time.Now()) {
-			due = "due " + fromNow(next)
+			due = "due " + display.FromNow(next)
 		}
 		return joined(", ", labelled("after ", attempt), due, labelled("waiting behind ", d.GetWaitingBehind()), lastError)
 	case kancav1.EventState_EVENT_STATE_DEAD:
 		return joined(", ", labelled("after ", attempt), lastError)
 	case kancav1.EventState_EVENT_STATE_SKIPPED:
-		return skipReasons[d.GetSkipReason()]
+		return display.WhySkipped(d.GetSkipReason())
 	default:
 		return joined(", ", attempt, labelled("consumer ", d.GetConsumer()))
 	}
@@ -119,20 +111,20 @@ func stateDetail(d *kancav1.DeliveryStatus) string {
 
 func stepWords(step *kancav1.Step) string {
 	attempt := when(step.GetAttempt() > 0, fmt.Sprintf("attempt %d", step.GetAttempt()))
-	what := words(step.GetKind())
+	what := display.Words(step.GetKind())
 	if step.GetFailure() != kancav1.Failure_FAILURE_UNSPECIFIED {
-		what = words(step.GetFailure())
+		what = display.Words(step.GetFailure())
 	}
 	return joined(" ",
 		attempt,
 		labelled("of a ", operatorCause(step.GetCause())),
 		what,
-		when(step.GetSkipReason() != kancav1.SkipReason_SKIP_REASON_UNSPECIFIED, "("+skipReasons[step.GetSkipReason()]+")"),
+		when(step.GetSkipReason() != kancav1.SkipReason_SKIP_REASON_UNSPECIFIED, "("+display.WhySkipped(step.GetSkipReason())+")"),
 		when(step.GetActor() != "", "["+step.GetActor()+"]"),
 	) + when(step.GetKind() == kancav1.StepKind_STEP_KIND_DEAD, ", set aside as a dead letter") + labelled(": ", step.GetError())
 }
 
 // operatorCause names the cause of a delivery that an operator asked for, and is otherwise empty.
 func operatorCause(c kancav1.DeliveryCause) string {
-	return when(c == kancav1.DeliveryCause_DELIVERY_CAUSE_REDRIVE || c == kancav1.DeliveryCause_DELIVERY_CAUSE_REPLAY, words(c))
+	return when(c == kancav1.DeliveryCause_DELIVERY_CAUSE_REDRIVE || c == kancav1.DeliveryCause_DELIVERY_CAUSE_REPLAY, display.Words(c))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/internal/display"
 )
 
 func listSubscriptionsCommand(a *app) *cobra.Command {
@@ -64,7 +65,7 @@ func sourceList(sub *kancav1.Subscription) string {
 }
 
 func lagAge(stats *kancav1.SubscriptionStats) string {
-	return when(stats.GetLagEvents() > 0, roughly(stats.GetLagAge().AsDuration()))
+	return when(stats.GetLagEvents() > 0, display.Roughly(stats.GetLagAge().AsDuration()))
 }
 
 // definition is what was set for a subscription, under the names of the flags that set it.
@@ -76,8 +77,8 @@ func definition(sub *kancav1.Subscription) *table {
 	facts.row("Sources", sourceList(sub))
 	facts.row("Filter", settings.GetFilter())
 	facts.row("Max attempts", settings.GetMaxAttempts())
-	facts.row("Backoff", span(settings.GetMinBackoff().AsDuration())+" to "+span(settings.GetMaxBackoff().AsDuration()))
-	facts.row("Lease", span(settings.GetLease().AsDuration()))
+	facts.row("Backoff", display.Span(settings.GetMinBackoff().AsDuration())+" to "+display.Span(settings.GetMaxBackoff().AsDuration()))
+	facts.row("Lease", display.Span(settings.GetLease().AsDuration()))
 	facts.row("Max broken streams", settings.GetMaxBrokenStreams())
 	facts.row("Skip stale", settings.GetSkipStale())
 	facts.row("Hold on dead letter", settings.GetHoldOnDeadLetter())
@@ -103,7 +104,7 @@ func describeSubscription(sub *kancav1.Subscription) string {
 	var consumers, partitions table
 	consumers.row("CONSUMER", "SERVER", "CONNECTED", "IN FLIGHT")
 	for _, c := range stats.GetConsumers() {
-		consumers.row(c.GetName(), c.GetServer(), fromNow(c.GetConnectedAt()), c.GetInFlight())
+		consumers.row(c.GetName(), c.GetServer(), display.FromNow(c.GetConnectedAt()), c.GetInFlight())
 	}
 	partitions.row("PARTITION", "FLOOR", "END", "LAG")
 	for _, p := range stats.GetPartitions() {

@@ -21,6 +21,7 @@ import (
 	kanca "github.com/kanca-dev/kanca/clients/go"
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
 	"github.com/kanca-dev/kanca/internal/config"
+	"github.com/kanca-dev/kanca/internal/display"
 )
 
 const (
@@ -159,7 +160,7 @@ func (t *target) patiently(ctx context.Context, out *output, call func() error) 
 			return err
 		}
 		if time.Since(start) >= quietWait {
-			tell.Do(func() { out.note("Waiting up to %s for %s: %s", span(t.wait), t.address(), cause(err)) })
+			tell.Do(func() { out.note("Waiting up to %s for %s: %s", display.Span(t.wait), t.address(), cause(err)) })
 		}
 		select {
 		case <-ctx.Done():

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/internal/display"
 )
 
 // noSource stands for the source of a request whose path named none.
@@ -24,7 +25,7 @@ func rejectionsCommand() *cobra.Command {
 		Long: `List the requests that edges refused, newest first, each with its reason and, for a wrong
 signature, the likely cause. Edges record these up to a rate; kanca sources counts them all.
 
-TIME is ` + timeForms + `.`,
+TIME is ` + display.TimeForms + `.`,
 		Example: `  kanca rejections --source stripe --since 1h
   kanca rejections --reason body-malformed --bodies`,
 		Args: noArgs,
@@ -41,7 +42,7 @@ TIME is ` + timeForms + `.`,
 			header: []any{"RECEIVED", "SOURCE", "FROM", "HTTP", "REASON", "DETAIL"},
 			row: func(r *kancav1.Rejection) []any {
 				detail := joined("; ", r.GetDetail(), labelled("likely cause: ", r.GetDiagnosis()), labelled("body: ", string(r.GetBody())))
-				return []any{stamp(r.GetReceivedAt()), cmp.Or(r.GetSource(), noSource), r.GetRemoteAddress(), r.GetHttpStatus(), words(r.GetReason()), detail}
+				return []any{stamp(r.GetReceivedAt()), cmp.Or(r.GetSource(), noSource), r.GetRemoteAddress(), r.GetHttpStatus(), display.Words(r.GetReason()), detail}
 			},
 			page: func(size int32, token string) ([]*kancav1.Rejection, string, error) {
 				req.PageSize, req.PageToken = size, token
@@ -59,7 +60,7 @@ func sourcesCommand() *cobra.Command {
 		Short: "Count each source's events, duplicates and refusals",
 		Long: `Count each source's events, duplicates and refused requests, and say when it last sent an event.
 
-TIME is ` + timeForms + `.`,
+TIME is ` + display.TimeForms + `.`,
 		Example: `  kanca sources
   kanca sources --since 15m`,
 		Args: noArgs,
@@ -84,11 +85,11 @@ func sourceRow(source *kancav1.SourceStats) []any {
 	slices.SortStableFunc(counts, func(a, b *kancav1.RejectionCount) int { return cmp.Compare(b.GetCount(), a.GetCount()) })
 	var reasons []string
 	for _, c := range counts {
-		reasons = append(reasons, fmt.Sprintf("%s (%d)", words(c.GetReason()), c.GetCount()))
+		reasons = append(reasons, fmt.Sprintf("%s (%d)", display.Words(c.GetReason()), c.GetCount()))
 	}
 	last := ""
 	if t := source.GetLastReceivedAt(); t != nil {
-		last = fromNow(t)
+		last = display.FromNow(t)
 	}
 	return []any{cmp.Or(source.GetName(), noSource), source.GetEvents(), source.GetDuplicates(), source.GetRejections(), last, strings.Join(reasons, ", ")}
 }
