@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -50,6 +51,32 @@ var language = expr.NewEnv(expr.Declarations{
 	Values:  []string{"body", "item", "parent", "params", "claims"},
 	Lookups: map[string]func(string) string{"header": http.CanonicalHeaderKey, "query": nil},
 })
+
+// programCache spares parsing an expression again for each variant, each source of one preset, and each reload.
+type programCache struct {
+	mu     sync.Mutex
+	byText map[string]*expr.Program
+}
+
+const maxCachedPrograms = 4096
+
+var compiled programCache
+
+func (c *programCache) compile(text string) (*expr.Program, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if p := c.byText[text]; p != nil {
+		return p, nil
+	}
+	if c.byText == nil || len(c.byText) == maxCachedPrograms {
+		c.byText = map[string]*expr.Program{}
+	}
+	p, err := language.Compile(text)
+	if err == nil {
+		c.byText[text] = p
+	}
+	return p, err
+}
 
 // compiler gathers errors, so that one run reports them all.
 type compiler struct {
@@ -118,7 +145,7 @@ func (c *compiler) program(e Expr, forbidden ...string) *expr.Program {
 	if !e.isSet() {
 		return nil
 	}
-	p, err := language.Compile(e.node.Text())
+	p, err := compiled.compile(e.node.Text())
 	if err != nil {
 		c.check(e.node.Errorf("%w", err))
 		return nil

@@ -202,7 +202,7 @@ func (c *compiler) terms(signed Expr) []*expr.Program {
 }
 
 func mustCompile(src string) *expr.Program {
-	p, err := language.Compile(src)
+	p, err := compiled.compile(src)
 	if err != nil {
 		panic(err)
 	}
