@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
@@ -94,7 +95,7 @@ func (r *receiver) runStream(ctx context.Context) error {
 
 	silence := time.AfterFunc(maxSilence, func() { abort(errSilent) })
 	defer silence.Stop()
-	call, err := r.client.Consumer().Subscribe(ctx)
+	call, err := r.client.Consumer().Subscribe(ctx, grpc.ForceCodecV2(newStreamCodec()))
 	if err == nil {
 		var writer sync.WaitGroup
 		// A failed write also fails the read, which is where gRPC reports the cause.

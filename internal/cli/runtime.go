@@ -3,18 +3,25 @@ package cli
 import (
 	"os"
 	"runtime"
+	"runtime/debug"
 )
 
-// headroom is garbage that may gather between collections, on top of as much again as is live.
-const headroom = 24 << 20
+const (
+	gcPercent = 50
+	// ballast counts as live, and is never touched, so it is never resident.
+	ballast = 64 << 20
+)
 
-// spaceCollections makes Go collect garbage less often until release is called. A busy Kanca keeps
-// little and discards much, so Go would otherwise collect dozens of times a second. The block that
-// does it is never touched, and so is never resident. GOGC or GOMEMLIMIT turns it off.
-func spaceCollections() (release func()) {
-	var block []byte
-	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		block = make([]byte, headroom)
+// tuneCollector lets garbage grow to 32 MiB plus half of what is live, until restore is called. By
+// Go's default, as much again as is live, a busy edge would collect dozens of times a second and a
+// server would double its caches. GOGC or GOMEMLIMIT turns it off.
+func tuneCollector() (restore func()) {
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+		return func() {}
 	}
-	return func() { runtime.KeepAlive(block) }
+	block, before := make([]byte, ballast), debug.SetGCPercent(gcPercent)
+	return func() {
+		debug.SetGCPercent(before)
+		runtime.KeepAlive(block)
+	}
 }

@@ -42,13 +42,14 @@ func TestAppendAgreesWithProto(t *testing.T) {
 	})
 }
 
-func TestSkimAgreesWithProtoOnDamagedRecords(t *testing.T) {
-	var c Codec
+// eachDamage checks two messages merged into one: cut at every length, and with each byte changed.
+func eachDamage(t *testing.T, draw func(*rapid.T, *rapid.Generator[string]) proto.Message, check func(t *rapid.T, data []byte)) {
 	rapid.Check(t, func(t *rapid.T) {
 		var whole []byte
-		for range rapid.IntRange(1, 2).Draw(t, "records merged") {
+		for range 2 {
 			var err error
-			if whole, err = (proto.MarshalOptions{Deterministic: true}).MarshalAppend(whole, drawRecord(t, rapid.StringN(0, 5, -1))); err != nil {
+			message := draw(t, rapid.StringN(0, 3, -1))
+			if whole, err = (proto.MarshalOptions{Deterministic: true}).MarshalAppend(whole, message); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -56,14 +57,39 @@ func TestSkimAgreesWithProtoOnDamagedRecords(t *testing.T) {
 		for i := range whole {
 			damaged := slices.Clone(whole)
 			damaged[i] = damage
-			for _, data := range [][]byte{damaged, whole[:i+1]} {
-				want := &storedv1.EventRecord{}
-				wantErr := proto.Unmarshal(data, want)
-				got, err := c.Skim(data)
-				if (err == nil) != (wantErr == nil) || err == nil && !proto.Equal(withoutMaps(got), withoutMaps(want)) {
-					t.Fatalf("%x: got %v and error %v, want %v and %v", data, got, err, want, wantErr)
-				}
-			}
+			check(t, damaged)
+			check(t, whole[:i+1])
+		}
+	})
+}
+
+func TestSkimAgreesWithProto(t *testing.T) {
+	var c Codec
+	draw := func(t *rapid.T, text *rapid.Generator[string]) proto.Message { return drawRecord(t, text) }
+	eachDamage(t, draw, func(t *rapid.T, data []byte) {
+		want := &storedv1.EventRecord{}
+		wantErr := proto.Unmarshal(data, want)
+		got, err := c.Skim(data)
+		if (err == nil) != (wantErr == nil) || err == nil && !proto.Equal(withoutMaps(got), withoutMaps(want)) {
+			t.Fatalf("%x: got %v and error %v, want %v and %v", data, got, err, want, wantErr)
+		}
+	})
+}
+
+func TestResponseAgreesWithProto(t *testing.T) {
+	var c Codec
+	draw := func(t *rapid.T, text *rapid.Generator[string]) proto.Message {
+		return &kancav1.SubscribeResponse{
+			Deliveries:    []*kancav1.Delivery{{Event: drawRecord(t, text).GetEvent(), Attempt: 2, AckToken: "a"}},
+			Confirmations: []*kancav1.Confirmation{{AckToken: "b"}}, Status: &kancav1.StreamStatus{Detail: "c"},
+		}
+	}
+	eachDamage(t, draw, func(t *rapid.T, data []byte) {
+		got, want, lent := &kancav1.SubscribeResponse{}, &kancav1.SubscribeResponse{}, slices.Clone(data)
+		err, wantErr := c.Response(lent, got), proto.Unmarshal(data, want)
+		clear(lent) // gRPC reuses its buffers.
+		if (err == nil) != (wantErr == nil) || err == nil && !proto.Equal(got, want) {
+			t.Fatalf("%x: got %v and error %v, want %v and %v", data, got, err, want, wantErr)
 		}
 	})
 }

@@ -14,12 +14,14 @@ const (
 	maxReadyEvents = 1024
 	maxReadyBytes  = 4 << 20
 	// Each partition has one load at a time, which ends at the event that reaches either limit.
-	maxLoadEvents = 256
-	maxLoadBytes  = 512 << 10
+	// Many partitions share allLoadBytes: loading far ahead pushes events out of the cache unsent.
+	maxLoadEvents              = 256
+	minLoadBytes, maxLoadBytes = 64 << 10, 512 << 10
+	allLoadBytes               = 2 << 20
 	// A partition picks nothing while this many outcomes wait for its next batch, or for burial.
 	maxPartitionItems = 16384
-	// maxSuccessors bounds the events that a partition remembers to spare itself index reads.
-	maxSuccessors = 1024
+	// maxSuccessors bounds the events that the partitions remember, in all, to spare themselves index reads.
+	maxSuccessors = 16384
 	// maxScan bounds the events that one step looks at in a partition, and so the step's length.
 	maxScan = 1024
 
@@ -32,6 +34,8 @@ type picker struct {
 	ledger *Ledger
 	now    int64
 	bytes  int
+	// These are the partition's shares of the bounds.
+	maxBytes, maxSuccessors int
 }
 
 // pick starts a load of the events that may go out next. Each of three kinds gets a share, so that
@@ -45,6 +49,8 @@ func (m *Machine) pick(p *partition, now time.Time) {
 		return
 	}
 	k := picker{partition: p, ledger: p.view.Ledger(), now: now.UnixMilli()}
+	k.maxBytes = min(max(allLoadBytes/len(m.partitions), minLoadBytes), maxLoadBytes)
+	k.maxSuccessors = maxSuccessors / len(m.partitions)
 	k.takeDue()
 	k.takeEligible()
 	k.scan()
@@ -72,7 +78,7 @@ func (k *picker) room(quarters int) func() bool {
 	return func() bool {
 		looked++
 		return looked <= maxScan && (len(k.loading) == before ||
-			len(k.loading) < maxLoadEvents*quarters/4 && k.bytes < maxLoadBytes*quarters/4)
+			len(k.loading) < maxLoadEvents*quarters/4 && k.bytes < k.maxBytes*quarters/4)
 	}
 }
 
@@ -125,7 +131,7 @@ func (k *picker) scan() {
 			continue
 		}
 		k.followed.Add(uint64(e.Previous))
-		if len(k.successors)+len(k.known) < maxSuccessors {
+		if len(k.successors)+len(k.known) < k.maxSuccessors {
 			k.successors[e.Previous] = e
 		}
 	}

@@ -19,6 +19,8 @@ const (
 	// A read of Kafka takes in the wanted events up to this many offsets ahead, within these sizes.
 	maxGap                     = 512
 	minReadAhead, maxReadAhead = 32 << 10, 1 << 20
+	// A read for this many events is taken to be part of a backlog, and covers the next load too.
+	backlogEvents, backlogReadAhead = 8, 256 << 10
 )
 
 // loader reads the events of one load, and judges whether the subscription wants each.
@@ -92,7 +94,11 @@ func readAhead(events []delivery.Wanted) int {
 		}
 		span, bytes, count = w.Offset-first+1, bytes+w.Size+recordFraming, count+1
 	}
-	return min(max(int(span)*(bytes/count), minReadAhead), maxReadAhead)
+	least := minReadAhead
+	if count >= backlogEvents {
+		least = backlogReadAhead
+	}
+	return min(max(int(span)*(bytes/count), least), maxReadAhead)
 }
 
 // recordFraming is about what Kafka adds to a record that is alone in its batch.

@@ -8,7 +8,9 @@ import (
 )
 
 const (
-	cacheBytes = 24 << 20
+	recentBytes = 24 << 20
+	// backlogBytes has to reach from an event in flight to those of its resource that were read with it.
+	backlogBytes = 48 << 20
 	// recordOverhead is about what the cache spends on a record besides its bytes.
 	recordOverhead = 160
 )
@@ -20,9 +22,10 @@ type cache struct {
 	records map[index.Place][]byte
 	order   []index.Place
 	bytes   int
+	limit   int
 }
 
-func newCache() *cache { return &cache{records: map[index.Place][]byte{}} }
+func newCache(limit int) *cache { return &cache{records: map[index.Place][]byte{}, limit: limit} }
 
 // add keeps a batch's records, and returns their size.
 func (c *cache) add(batch kafka.Batch) (size int) {
@@ -36,7 +39,7 @@ func (c *cache) add(batch kafka.Batch) (size int) {
 			c.bytes += len(r.Value) + recordOverhead
 		}
 	}
-	for c.bytes > cacheBytes {
+	for c.bytes > c.limit {
 		c.bytes -= len(c.records[c.order[0]]) + recordOverhead
 		delete(c.records, c.order[0])
 		c.order = c.order[1:]

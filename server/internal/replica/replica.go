@@ -58,7 +58,7 @@ type catchUp struct{ done, total int64 }
 
 // New returns a replica that does nothing until it is Run.
 func New(cfg Config) *Replica {
-	r := &Replica{Config: cfg, Catalog: catalog.New(cfg.Logger), recent: newCache(), backlog: newCache()}
+	r := &Replica{Config: cfg, Catalog: catalog.New(cfg.Logger), recent: newCache(recentBytes), backlog: newCache(backlogBytes)}
 	r.behind.Store(&catchUp{})
 	return r
 }
