@@ -15,14 +15,19 @@ GOLANGCI_LINT ?= go tool -modfile=$(CURDIR)/tools/lint/go.mod golangci-lint
 BASELINE := proto/baseline.binpb
 GENERATED := gen internal/gen
 RACE_PACKAGES ?= ./internal/kafka ./internal/embedded ./edge ./server/... ./clients/go
-CHECKS := check-format check-tidy check-generated lint test test-race
+# Every dependency is compiled again for the race detector; without inlining that takes half as long.
+RACE_FLAGS := -race -gcflags='all=-l -dwarf=false'
+CHECKS := test compile-race check-format check-tidy check-generated lint
 
 include $(wildcard mk/*.mk)
+
+# Last, so that compile-race has finished.
+CHECKS += test-race
 
 # Compilers and linters spend much of their time collecting garbage. Tests keep Go's defaults.
 ROOMY := env GOGC=400 GOMEMLIMIT=3GiB
 
-.PHONY: help build generate baseline format lint test test-race client-tools prepare check check-format check-tidy check-generated
+.PHONY: help build generate baseline format lint test test-race compile-race client-tools prepare check check-format check-tidy check-generated
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "%-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -50,8 +55,10 @@ test: ## Run the tests; those for Apache Kafka need: eval "$(scripts/kafka start
 	go test ./...
 
 test-race: ## Run the concurrent packages under the race detector, on the embedded broker
-	$(ROOMY) go list -race -deps -test -export $(RACE_PACKAGES) >/dev/null
-	CI= KANCA_TEST_KAFKA= go test -race $(RACE_PACKAGES)
+	CI= KANCA_TEST_KAFKA= go test $(RACE_FLAGS) $(RACE_PACKAGES)
+
+compile-race:
+	go list -deps -test -export $(RACE_FLAGS) $(RACE_PACKAGES) >/dev/null
 
 client-tools: $(CLIENT_TOOLS)
 
