@@ -55,6 +55,7 @@ func TestErrorsNameFileLineKeyAndRule(t *testing.T) {
 		"sources:\n  a/b: {}":                                `2: sources.a/b: a source's name`,
 		"sources:\n  a:\n    path_token: ''":                 `3: sources.a.path_token: the secret is empty`,
 		"sources:\n  a:\n    path_token: ${TOKEN}":           `3: sources.a.path_token: variables are not expanded`,
+		"sources:\n  a:\n    path_token: env:TOKEN":          `3: sources.a.path_token: needs a space after the colon`,
 		"sources: [a]":                                       `1: sources: must be a mapping`,
 		"kafka:\n  brokers: []":                              `2: kafka.brokers: is empty`,
 		"kafka:\n  brokers: a:1,b:2":                         `2: kafka.brokers: must be one HOST:PORT`,
@@ -151,6 +152,22 @@ func TestOverlayKeepsPositions(t *testing.T) {
 	for _, want := range []string{"preset.yaml:1: verify.a:", "kanca.yaml:4: sources.s.verify.b:", `did you mean "max_body"`} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestUnquotedValuesKeepTheirText(t *testing.T) {
+	for text, want := range map[string]string{
+		"a: {b: [kafka-1:9092, 10.0.0.1:09092]}":      `{"a":{"b":["kafka-1:9092","10.0.0.1:09092"]}}`,
+		"a: {b: [arn:aws:sns:eu-west-1:1:x]}":         `{"a":{"b":["arn:aws:sns:eu-west-1:1:x"]}}`,
+		"a: {b: [::1, 2001:db8::/32, fe80::/10]}":     `{"a":{"b":["::1","2001:db8::/32","fe80::/10"]}}`,
+		"a: {b: [env: X, {c: h:1}, user:null]}":       `{"a":{"b":[{"env":"X"},{"c":"h:1"},"user:null"]}}`,
+		"a: {b: https://h:1/p?q=1, c: [http://h:1]}":  `{"a":{"b":"https://h:1/p?q=1","c":["http://h:1"]}}`,
+		"a: [007, 0x1F, 1e3, 1_000, 1.10, True, a#b]": `{"a":["007","0x1F","1e3","1_000","1.10","True","a#b"]}`,
+		`{"a":{"b":[{"c":1},"d"]}}`:                   `{"a":{"b":[{"c":"1"},"d"]}}`,
+	} {
+		if n, err := config.Parse("kanca.yaml", []byte(text)); err != nil || n.String() != want {
+			t.Errorf("%s: got %v, %v", text, n, err)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
 )
 
@@ -30,7 +31,7 @@ func (d *document) parse(data []byte) (*Node, error) {
 		return nil, root.Errorf("%w", err)
 	}
 	text = bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n"))
-	file, err := parser.ParseBytes(text, 0, parser.AllowDuplicateMapKey())
+	file, err := parser.Parse(rejoinColons(lexer.Tokenize(string(text))), 0, parser.AllowDuplicateMapKey())
 	if err != nil {
 		// The library's full message quotes the lines around the fault, which may hold a secret.
 		if syntax, ok := errors.AsType[yaml.Error](err); ok && syntax.GetToken() != nil {

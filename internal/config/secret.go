@@ -54,6 +54,8 @@ func (s *Secret) DecodeConfig(n *Node) error {
 		if err := n.Decode(&keys); err != nil {
 			return err
 		}
+	case strings.HasPrefix(n.text, "env:"), strings.HasPrefix(n.text, "file:"):
+		return n.Errorf("needs a space after the colon, as in {env: NAME}; write {value: ...} if this is the secret itself")
 	case placeholder.MatchString(n.text):
 		return n.Errorf("variables are not expanded; write {env: NAME}, or {value: ...} if this is the secret itself")
 	}
