@@ -34,3 +34,16 @@ func TestChartStacksToScale(t *testing.T) {
 		}
 	}
 }
+
+func TestStorySaysWhenItMayBeBehind(t *testing.T) {
+	for _, behind := range []bool{false, true} {
+		var page strings.Builder
+		shown := view{Data: []story{{EventStatus: &kancav1.EventStatus{MayBeBehind: behind}}}}
+		if err := templates().ExecuteTemplate(&page, "story.html", shown); err != nil {
+			t.Fatal(err)
+		}
+		if strings.Contains(page.String(), "could not catch up") != behind {
+			t.Errorf("with may_be_behind %t, the page is:\n%s", behind, &page)
+		}
+	}
+}

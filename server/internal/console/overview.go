@@ -62,6 +62,9 @@ func (c *console) overview(v *visit) (view, error) {
 	if data.Sources, err = c.allSources(v, since); err != nil {
 		return view{}, err
 	}
+	if len(data.Sources) > 0 && data.Sources[0].GetName() == "" {
+		data.Sources = append(data.Sources[1:], data.Sources[0]) // requests that named no source go last
+	}
 	subscriptions, err := c.allSubscriptions(v)
 	data.addLags(subscriptions)
 	return view{template: "overview", Title: "Overview", Section: "/", Data: data}, err
