@@ -70,13 +70,16 @@ func (e *engine) translate(ctx context.Context, err error) error {
 }
 
 // refresh brings the index up to what Kafka holds now, so that every server gives the same answer.
-// It gives up quickly: operators need answers most while Kafka is in trouble.
-func (e *engine) refresh(ctx context.Context, topics ...kafka.Topic) {
+// It gives up quickly: operators need answers most while Kafka is in trouble. It reports
+// whether it succeeded.
+func (e *engine) refresh(ctx context.Context, topics ...kafka.Topic) (current bool) {
 	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
 	defer cancel()
-	if err := e.Sync(ctx, topics...); err != nil {
+	err := e.Sync(ctx, topics...)
+	if err != nil {
 		e.Logger.Debug("answering from an index that may be behind", "error", err)
 	}
+	return err == nil
 }
 
 // deliveryTopics are those that an event's status depends on.

@@ -97,6 +97,15 @@ func eventNotFound(id string) error {
 		"no event has the id %.200q: it was refused, never came, or has passed retention", id)
 }
 
+// unlessBehind keeps an index that is not current from denying an event that an edge has accepted.
+func unlessBehind(current bool, err error) error {
+	if current || apierror.Reason(err) != kancav1.ErrorReason_ERROR_REASON_EVENT_NOT_FOUND {
+		return err
+	}
+	return apierror.New(kancav1.ErrorReason_ERROR_REASON_KAFKA_UNAVAILABLE,
+		"this server knows no such event, but cannot read the latest from Kafka; try again, or ask another server")
+}
+
 // reference is how requests for a whole event name it.
 type reference struct {
 	id, subscription string
@@ -111,8 +120,9 @@ func (e *engine) readEvent(ctx context.Context, r reference) (*kancav1.Event, er
 	event, err := e.readIndexed(ctx, r)
 	if apierror.Reason(err) == kancav1.ErrorReason_ERROR_REASON_EVENT_NOT_FOUND {
 		// Another server, whose index is ahead, may have delivered it.
-		e.refresh(ctx, deliveryTopics...)
-		return e.readIndexed(ctx, r)
+		current := e.refresh(ctx, deliveryTopics...)
+		event, err = e.readIndexed(ctx, r)
+		return event, unlessBehind(current, err)
 	}
 	return event, err
 }

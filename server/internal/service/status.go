@@ -31,11 +31,12 @@ func (e *engine) getEventStatus(ctx context.Context, r *kancav1.GetEventStatusRe
 	if r.GetId() == "" {
 		return nil, apierror.Invalid("id: is required")
 	}
-	e.refresh(ctx, deliveryTopics...)
+	current := e.refresh(ctx, deliveryTopics...)
 	subscriptions := e.Catalog.List()
 	response, room := &kancav1.GetEventStatusResponse{}, maxResponseBytes
 	for _, l := range e.locate(r.GetId(), r.GetSource(), subscriptions) {
 		story := e.copies(l)
+		story.MayBeBehind = !current
 		room -= proto.Size(story)
 		for _, s := range subscriptions {
 			status := e.statusReader(s).status(l)
@@ -54,7 +55,7 @@ func (e *engine) getEventStatus(ctx context.Context, r *kancav1.GetEventStatusRe
 		response.Events = append(response.Events, story)
 	}
 	if len(response.GetEvents()) == 0 {
-		return nil, eventNotFound(r.GetId())
+		return nil, unlessBehind(current, eventNotFound(r.GetId()))
 	}
 	return response, nil
 }
