@@ -24,7 +24,7 @@ import (
 const (
 	lease = 3 * time.Second
 	// workTick is how often a consumer settles what it has finished.
-	workTick = 10 * time.Millisecond
+	workTick = 20 * time.Millisecond
 	// A server that says nothing for this long, at first or later, is given up.
 	firstSilence, laterSilence = 2 * time.Second, 11 * time.Second
 	// awayStay is how long a consumer uses its second server before it tries its first again.

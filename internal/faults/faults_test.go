@@ -57,7 +57,9 @@ func TestFaults(t *testing.T) {
 func runFaults(t *testing.T, seed uint64) *history.Report {
 	r := startRig(t, shape{brokers: 3, stay: 24 * time.Hour})
 	stopProviders, stopOperator := r.provide(seed, *rateFlag), r.operate(math.MaxInt)
-	r.must(r.awaitDelivery())
+	if err := r.awaitDelivery(); err != nil {
+		t.Errorf("before any fault: %v%s", err, r.explain(r.handled()))
+	}
 
 	for s := newSchedule(seed); !t.Failed() && (len(r.Faults) < *faultsFlag || r.made() < *eventsFlag); {
 		r.runRound(s.round())
@@ -100,7 +102,7 @@ func (r *rig) runRound(faults []fault) {
 	}
 	resumed := now()
 	if err != nil {
-		r.t.Errorf("after %v: %v", faults, err)
+		r.t.Errorf("after %v: %v%s", faults, err, r.explain(r.handled()))
 		resumed = 0
 	}
 	for i := range records {
@@ -141,7 +143,7 @@ func (r *rig) finish() {
 		return nil
 	})
 	if err != nil {
-		r.t.Errorf("the run did not settle: %v", err)
+		r.t.Errorf("the run did not settle: %v%s", err, r.explain(r.handled()))
 	}
 }
 

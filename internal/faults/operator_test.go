@@ -15,7 +15,8 @@ import (
 	"github.com/kanca-dev/kanca/internal/testbed"
 )
 
-const operatorTimeout = 2 * time.Second
+// operatorTimeout is longer than a server waits for Kafka before it answers all the same.
+const operatorTimeout = 3 * time.Second
 
 // operate asks each server about events, and now and then gives it a command, until stop is called.
 // It keeps to the last reach events.
@@ -25,7 +26,7 @@ func (r *rig) operate(reach int) (stop func()) {
 	for _, server := range r.servers {
 		operators.Go(func() {
 			for turn := 0; ctx.Err() == nil; turn++ {
-				sleep(ctx, 50*time.Millisecond)
+				sleep(ctx, 200*time.Millisecond)
 				// Half of the questions are about events that are on their way.
 				made := r.made()
 				span := min(made, []int{reach, min(reach, 300)}[turn%2])
@@ -35,7 +36,7 @@ func (r *rig) operate(reach int) (stop func()) {
 				event := made - 1 - rand.N(span)
 				call, done := context.WithTimeout(ctx, operatorTimeout)
 				err := r.ask(call, server, event)
-				if err == nil && turn%20 == 0 {
+				if err == nil && turn%5 == 0 {
 					err = r.command(call, server, event)
 				}
 				done()
@@ -62,10 +63,12 @@ func (r *rig) ask(ctx context.Context, server *member, event int) error {
 		stories = append(stories, nil)
 	}
 	r.update(func() {
-		r.served[server.name] = base.Asked
+		if !stories[0].GetMayBeBehind() {
+			r.served[server.name] = base.Asked
+		}
 		for _, story := range stories {
 			for base.Subscription = range r.Subscriptions {
-				base.Copies = int(story.GetCopyCount())
+				base.Copies, base.MayBeBehind = int(story.GetCopyCount()), story.GetMayBeBehind()
 				r.Statuses = append(r.Statuses, withAnswer(base, story.GetEvent(), testbed.StatusIn(story, base.Subscription)))
 			}
 		}
@@ -100,6 +103,17 @@ func (r *rig) command(ctx context.Context, server *member, event int) (err error
 		})
 	}
 	return err
+}
+
+// explain says what each server makes of an event, for a run that is stuck on it.
+func (r *rig) explain(event int) (text string) {
+	for _, server := range r.servers {
+		ctx, cancel := context.WithTimeout(r.t.Context(), 2*operatorTimeout)
+		story, err := server.node.Operator.GetEventStatus(ctx, &kancav1.GetEventStatusRequest{Id: providerID(event)})
+		cancel()
+		text += fmt.Sprintf("\n%s: %v %v", server.name, story, err)
+	}
+	return text
 }
 
 // settled returns nil if a server says that no subscription has anything left to deliver.

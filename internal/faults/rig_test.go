@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -90,7 +91,7 @@ func startRig(t *testing.T, s shape) *rig {
 	for _, m := range slices.Concat(r.servers, r.edges) {
 		var brokers []string
 		for _, link := range m.links {
-			brokers = append(brokers, link.Listen)
+			brokers = append(brokers, strconv.Quote(link.Listen))
 		}
 		m.node = bed.Add(testbed.NodeOptions{Config: fmt.Sprintf("kafka: {brokers: [%s]}", strings.Join(brokers, ", "))})
 		m.start = func() *testbed.Process {
@@ -199,6 +200,10 @@ func (r *rig) saveLogs() {
 		var log strings.Builder
 		for i, p := range m.runs {
 			fmt.Fprintf(&log, "--- run %d\n%s", i+1, p.Stderr())
+		}
+		// A rebuild would mend the damage, and so hide its cause.
+		if strings.Contains(log.String(), "will be rebuilt") {
+			r.t.Errorf("%s gave up its index: see its log", m.name)
 		}
 		r.save(m.name+".log", []byte(log.String()))
 	}

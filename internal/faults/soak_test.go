@@ -18,7 +18,7 @@ var soakFlag = flag.Duration("soak", 0, "run TestSoak for this long")
 
 const (
 	soakConfig  = "retention: 60s\ndedup_window: 30s\ndead_letter_retention: 60s\nrejection_retention: 60s\n"
-	soakSamples = 240
+	sampleEvery = 5 * time.Second
 	mib         = 1 << 20
 )
 
@@ -56,15 +56,17 @@ func (s *series) flat() bool { return s.quarter(4) <= s.quarter(2)*1.1+s.slack }
 func TestSoak(t *testing.T) {
 	if *soakFlag == 0 {
 		t.Skip("run it with: make soak")
+	} else if *soakFlag < 4*sampleEvery {
+		t.Fatalf("-soak must be at least %v", 4*sampleEvery)
 	}
 	// Consumers keep changing servers, so that whatever a stream or a rebalance leaves behind adds up.
 	r := startRig(t, shape{brokers: 1, config: soakConfig, stay: 30 * time.Second})
 	stopProviders, stopOperator := r.provide(1, *rateFlag), r.operate(*rateFlag*10)
 
 	all := map[string]*series{}
-	tick := time.NewTicker(*soakFlag / soakSamples)
+	tick := time.NewTicker(sampleEvery)
 	defer tick.Stop()
-	for range soakSamples {
+	for end := time.Now().Add(*soakFlag); time.Now().Before(end); {
 		<-tick.C
 		for _, m := range slices.Concat(r.edges, r.servers) {
 			for _, g := range gauges {
@@ -137,7 +139,7 @@ func TestFlatTellsALeakFromWarmingUp(t *testing.T) {
 		"a late leak": {func(i float64) float64 { return max(50, i-140) }, false},
 	} {
 		s := series{slack: 2}
-		for i := range soakSamples {
+		for i := range 240 {
 			s.values = append(s.values, tc.at(float64(i)))
 		}
 		if s.flat() != tc.flat {

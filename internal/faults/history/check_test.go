@@ -120,6 +120,7 @@ var cases = []struct {
 	{"unknown before it was accepted", func(h *History) { h.Statuses[0].State, h.Statuses[0].Asked = 0, 55 }, nil},
 	{"pending after a confirmed ack", func(h *History) { h.Statuses[0].State = pending }, counts{WrongStatus: 1}},
 	{"pending before it", func(h *History) { h.Statuses[0].State, h.Statuses[0].Asked = pending, 215 }, nil},
+	{"pending, with a warning", func(h *History) { h.Statuses[0].State, h.Statuses[0].MayBeBehind = pending, true }, nil},
 	{"pending at the end", func(h *History) { h.Statuses[1].State = pending }, counts{WrongStatus: 1}},
 	{"acked before the ack", func(h *History) { h.Statuses[0].Asked, h.Statuses[0].Answered = 201, 205 }, counts{WrongStatus: 1}},
 	{"acked by another consumer", func(h *History) { h.Statuses[0].Consumer = "b" }, counts{WrongStatus: 1}},

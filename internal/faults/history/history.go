@@ -122,6 +122,8 @@ type Status struct {
 	Asked, Answered      Time
 	// Final says that the run was over, and the server had read all of it.
 	Final bool
+	// MayBeBehind is the server's own warning that it could not read the latest from Kafka.
+	MayBeBehind bool
 
 	// State is unspecified if the server did not know the event.
 	State kancav1.EventState

@@ -8,9 +8,13 @@ import (
 )
 
 // contradict says why a status cannot be true, or returns "". An answer must show all that was
-// confirmed before it was asked for, and nothing that was sent after it came.
+// confirmed before it was asked for, unless it warns that it may be behind, and nothing that was
+// sent after it came.
 func (c *checker) contradict(s Status) string {
 	f := &c.facts[s.Event]
+	if s.MayBeBehind {
+		s.Asked = 0
+	}
 	if s.State == kancav1.EventState_EVENT_STATE_UNSPECIFIED {
 		if f.accepted != 0 && f.accepted < s.Asked {
 			return "an accepted event is unknown"
