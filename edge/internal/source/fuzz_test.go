@@ -118,7 +118,8 @@ func FuzzHTTPSignature(f *testing.F) {
 	f.Add(input, signature, digest)
 	for _, seed := range []string{
 		`sig1=("@query-param";name="a" "@authority" "@path" "host";sf);created=1;expires=2;alg="x"`, `sig1=(1 ?0 :AA==: a);created=@1`, `a=%"x", sig1=()`,
-		`a=@`, `a=%"`, `a=%`, "sig1=(" + strings.Repeat(`"a" `, maxComponents+1) + ")",
+		`a=@`, `a=%"`, `a=%`, `a=%"%`, `a=%"%a`, `a=%"%a"`, `a=-`, `a=@-`, `a=:`, `a="\`, `a=(`, `a;`, `a=1.`,
+		"sig1=(" + strings.Repeat(`"a" `, maxComponents+1) + ")",
 	} {
 		f.Add(seed, signature, digest)
 		f.Add(input, seed, digest)
