@@ -30,6 +30,7 @@ require github.com/standard-webhooks/standard-webhooks/libraries v1.3.0
 require (
 	github.com/chromedp/cdproto v0.160.1 // indirect
 	github.com/go-json-experiment/json v0.0.0-20260213210345-44df1a37e875 // indirect
+	github.com/stripe/stripe-go/v84 v84.4.1 // indirect
 )
 
 require (

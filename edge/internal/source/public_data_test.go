@@ -11,6 +11,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/stripe/stripe-go/v84/webhook"
 )
 
 // publicData returns the folder of published signatures and samples that lies beside the repository.
@@ -106,6 +108,9 @@ func TestPublishedSamples(t *testing.T) {
 					}
 				}
 				req := p.signed(string(sample.Body), headers...)
+				if name == "stripe" { // Of the providers with many samples, only Stripe has a Go SDK that signs.
+					req.Header.Set("Stripe-Signature", webhook.GenerateTestSignedPayload(&webhook.UnsignedPayload{Payload: req.Body, Secret: rightSecret, Timestamp: now}).Header)
+				}
 				records := accepted(t, p.Source, req).Records
 				if len(records) == 0 {
 					t.Errorf("%s gave no events", sample.Name)
