@@ -101,6 +101,17 @@ func TestOffsetsGoOnAfterEverythingHasExpired(t *testing.T) {
 	}
 }
 
+func TestOffsetsGoOnAfterAClientDeletedEverything(t *testing.T) {
+	cfg := embedded.Config{Dir: t.TempDir()}
+	b, c := start(t, cfg)
+	write(t, c, "erased", 0)
+	check(t, b.Fake().DeleteRecords("kanca.events", 0, 1))
+	check(t, b.Close())
+	if _, c = start(t, cfg); !hasBounds(t, c, 1, 1) {
+		t.Error("the log does not start and end at 1")
+	}
+}
+
 func TestAnOldRecordDoesNotExpireThoseBeforeIt(t *testing.T) {
 	_, c := start(t, embedded.Config{Dir: t.TempDir()})
 	var msgs []kafka.Message

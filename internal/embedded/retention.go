@@ -59,7 +59,13 @@ func (b *Broker) firstUnexpired() (startOffsets, error) {
 	for _, folder := range folders {
 		topic, number, ok := partitionIn(folder)
 		log, keep := b.fake.PartitionInfo(topic, number), b.retentionOf(topic)
-		if !ok || log == nil || keep < 0 || log.LogStartOffset == log.HighWatermark {
+		if !ok || log == nil {
+			continue
+		}
+		if log.LogStartOffset > b.starts[folder] {
+			starts[folder] = log.LogStartOffset // A client has deleted records.
+		}
+		if keep < 0 || log.LogStartOffset == log.HighWatermark {
 			continue
 		}
 		cutoff := max(1, time.Now().UnixMilli()-keep)

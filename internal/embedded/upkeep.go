@@ -48,6 +48,7 @@ func (b *Broker) keepUp(ctx context.Context) {
 		case <-tick.C:
 			b.upkeep()
 		case <-ctx.Done():
+			b.upkeep() // to save where the logs start
 			return
 		}
 	}
