@@ -89,7 +89,7 @@ func (d *deployment) drainer(o *consumerOptions) contender {
 func measureDrain(r *run) {
 	plain, d := r.startPlain(partitions), r.startKanca()
 	// Real requests, since they decide the size of the batches in Kafka.
-	for d.accepted() < r.count(100_000) {
+	for d.accepted() < r.count(200_000) {
 		d.flood(r.span(time.Second))
 	}
 	d.awaitIndexed()

@@ -88,7 +88,7 @@ func (a *eventAdder) sighting(table byte, hash record.Hash, partition int) *sigh
 	k := markKey{table, hash, partition}
 	s := a.sightings[k]
 	if s == nil {
-		if !a.index.get(a.index.db, k.key(), func(r reader) { s = r.sighting() }) {
+		if !a.findMark(k, func(r reader) { s = r.sighting() }) {
 			s = &sighting{}
 		}
 		a.sightings[k] = s

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2"
+
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
 	"github.com/kanca-dev/kanca/internal/eventwire"
 	storedv1 "github.com/kanca-dev/kanca/internal/gen/kanca/stored/v1"
@@ -64,6 +66,12 @@ func (x *Index) AddEvents(batches []kafka.Batch) (Added, error) {
 		writer: x.newWriter(), heads: map[int]*head{}, traffic: map[trafficKey]Traffic{},
 		sightings: map[markKey]*sighting{}, objects: map[markKey]*object{},
 	}
+	// Most ids are new. Get would read a block of the lowest level to learn that; this asks its filter.
+	var err error
+	if a.marks, err = x.db.NewIter(&pebble.IterOptions{UseL6Filters: true}); err != nil {
+		return Added{}, errors.Join(err, a.Close())
+	}
+	defer func() { x.fail(a.marks.Close()) }()
 	for _, batch := range batches {
 		if err := a.addBatch(batch); err != nil {
 			return Added{}, errors.Join(err, a.Close())
@@ -86,6 +94,7 @@ func (x *Index) AddEvents(batches []kafka.Batch) (Added, error) {
 // eventAdder holds the marks that one write changes, so that each is read and written once.
 type eventAdder struct {
 	writer
+	marks     *pebble.Iterator
 	heads     map[int]*head
 	sightings map[markKey]*sighting
 	objects   map[markKey]*object
@@ -102,6 +111,16 @@ type markKey struct {
 }
 
 func (k markKey) key() key { return newKey(k.table).hash(k.hash).partition(k.partition) }
+
+// findMark is Index.get for a mark.
+func (a *eventAdder) findMark(k markKey, read func(reader)) bool {
+	found := a.marks.SeekPrefixGE(k.key())
+	if found {
+		read(a.marks.Value())
+	}
+	a.index.fail(a.marks.Error())
+	return found
+}
 
 func (a *eventAdder) addBatch(batch kafka.Batch) error {
 	p := batch.Partition.Number
@@ -232,7 +251,7 @@ func (a *eventAdder) object(name record.Hash, by *Entry) *object {
 	k := markKey{tableObject, name, by.Partition}
 	o := a.objects[k]
 	if o == nil {
-		if !a.index.get(a.index.db, k.key(), func(r reader) { o = r.object() }) {
+		if !a.findMark(k, func(r reader) { o = r.object() }) {
 			o = &object{last: delivery.None}
 		}
 		a.objects[k] = o
