@@ -78,7 +78,7 @@ func TestNginxLeavesTheRequestAlone(t *testing.T) {
 	})
 	send := func(source, suffix, body string, args ...string) (bool, string) {
 		return kanca(t, body, append(args, "send", source, "-", "--config", path,
-			"--ca", filepath.Join(dir, "hooks.crt"), "--url", "https://"+front+"/hooks/"+source+suffix)...)
+			"--tls-ca", filepath.Join(dir, "hooks.crt"), "--url", "https://"+front+"/hooks/"+source+suffix)...)
 	}
 
 	// The signature covers the URL and every byte, so a 200 shows that both came through unchanged.

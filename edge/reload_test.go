@@ -41,7 +41,7 @@ func (n *node) underLoad(key string) (stop func()) {
 func (n *node) reload(text string) bool {
 	n.t.Helper()
 	count := func() float64 {
-		return max(n.metric(`kanca_config_reloads_total{result="applied"}`), 0) + max(n.metric(`kanca_config_reloads_total{result="refused"}`), 0)
+		return n.metric(`kanca_config_reloads_total{result="applied"}`) + n.metric(`kanca_config_reloads_total{result="refused"}`)
 	}
 	before := count()
 	n.write("next.yaml", text)

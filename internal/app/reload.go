@@ -43,6 +43,9 @@ func newReloader(p *process) *reloader {
 		reloads: with.NewCounterVec(prometheus.CounterOpts{Name: "kanca_config_reloads_total", Help: "Reloads, applied or refused."}, []string{"result"}),
 	}
 	r.successful.Set(1)
+	for _, result := range []string{"applied", "refused"} {
+		r.reloads.WithLabelValues(result) // from 0, so that a rate sees the first
+	}
 	return r
 }
 

@@ -20,7 +20,7 @@ const defaultConfig = "kanca.yaml"
 type configFlag struct{ path string }
 
 func (f *configFlag) register(cmd *cobra.Command) {
-	cmd.Flags().StringVarP(&f.path, "config", "c", "", "config `file` (default $KANCA_CONFIG, then ./"+defaultConfig+", then the demo's)")
+	cmd.Flags().StringVarP(&f.path, "config", "c", "", "config `FILE` (default $KANCA_CONFIG, then ./"+defaultConfig+", then the demo's)")
 }
 
 // find returns the config file to use, and whether that is the demo's for want of any other.

@@ -32,7 +32,7 @@ type sendFlags struct {
 	opts       edge.SignOptions
 	headers    []string
 	privateKey string
-	ca         string
+	tls        config.ClientTLS
 	print      bool
 }
 
@@ -59,8 +59,11 @@ for -, or else a sample. The exit status is 1 unless the reply is 2xx.`,
 	flags.StringVar(&f.opts.ID, "id", "", "event id, where it goes in a header or in the sample (default random)")
 	flags.StringVar(&f.opts.Type, "type", "", "event type, where it goes in a header or in the sample")
 	flags.StringVar(&f.opts.ContentType, "content-type", "", "Content-Type (default the provider's)")
-	flags.StringVar(&f.privateKey, "private-key", "", "PEM `file` to sign with, for a source that verifies with a public key")
-	flags.StringVar(&f.ca, "ca", "", "PEM `file` of authorities to trust instead of the system's")
+	flags.StringVar(&f.privateKey, "private-key", "", "PEM `FILE` to sign with, for a source that verifies with a public key")
+	flags.StringVar((*string)(&f.tls.CA), "tls-ca", "", "PEM `FILE` of authorities to trust instead of the system's")
+	flags.StringVar((*string)(&f.tls.Cert), "tls-cert", "", "PEM `FILE` with a client certificate, for mutual TLS")
+	flags.StringVar((*string)(&f.tls.Key), "tls-key", "", "PEM `FILE` with that certificate's key")
+	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	flags.BoolVar(&f.print, "print", false, "print the signed request as JSON instead of posting it")
 	return cmd
 }
@@ -137,9 +140,9 @@ func (f *sendFlags) post(cmd *cobra.Command, source string, signed *edge.Request
 		return err
 	}
 	req.Header = signed.Header
-	secure, err := (&config.ClientTLS{CA: config.Path(f.ca)}).Client()
+	secure, err := f.tls.Client()
 	if err != nil {
-		return fmt.Errorf("--ca: %w", err)
+		return fmt.Errorf("load the TLS files: %w", err)
 	}
 	client := &http.Client{
 		Timeout:       sendTimeout,

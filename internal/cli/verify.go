@@ -45,9 +45,9 @@ The exit status is 1 unless the request is verified.`,
 	}
 	f.file.register(cmd)
 	flags := cmd.Flags()
-	flags.StringVar(&f.source, "source", "", "`name` of the source in the config")
-	flags.StringVar(&f.request, "request", "", "saved request `file`, or - for standard input")
-	flags.Int64Var(&f.now, "now", 0, "judge at this time, in Unix `seconds` (default the file's now, or else the clock)")
+	flags.StringVar(&f.source, "source", "", "`NAME` of the source in the config")
+	flags.StringVar(&f.request, "request", "", "saved request `FILE`, or - for standard input")
+	flags.Int64Var(&f.now, "now", 0, "judge at this time, in Unix `SECONDS` (default the file's now, or else the clock)")
 	flags.BoolVar(&f.json, "json", false, "print one JSON object")
 	must(errors.Join(cmd.MarkFlagRequired("source"), cmd.MarkFlagRequired("request"), cmd.RegisterFlagCompletionFunc("source", f.file.completeSource)))
 	return cmd
