@@ -11,6 +11,7 @@ import (
 
 	kanca "github.com/kanca-dev/kanca/clients/go"
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/internal/display"
 )
 
 const (
@@ -18,6 +19,8 @@ const (
 	printWindow = 1000
 	// printDrain is how long a print may go on once the consumer is stopping.
 	printDrain = 500 * time.Millisecond
+	// commandDrain is the same for a command, which is then killed.
+	commandDrain = 20 * time.Second
 	// slowJoin is how long joining may take before the user hears of it.
 	slowJoin = 3 * time.Second
 )
@@ -55,10 +58,11 @@ func consume(ctx context.Context, s *session, subscription string, opts *consume
 	c.joinAlarm = stoppedTimer(c.tellOfSlowJoin)
 	defer c.idle.Stop()
 	defer c.joinAlarm.Stop()
+	defer context.AfterFunc(ctx, c.tellOfDrain)()
 
 	receive := &kanca.ReceiveOptions{
 		Consumer: opts.consumerName(), Concurrency: opts.concurrency, Limit: opts.count,
-		MaxEvents: cmp.Or(opts.maxEvents, opts.concurrency),
+		MaxEvents: cmp.Or(opts.maxEvents, opts.concurrency), DrainTimeout: commandDrain,
 		Logger:    slog.New(slog.DiscardHandler), // the hooks say the same, in the command's own voice
 		OnOutcome: c.onOutcome, OnStatus: c.onStatus, OnDisconnect: c.onDisconnect,
 	}
@@ -180,6 +184,14 @@ func (c *consumer) tellOfSlowJoin() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.note("Still joining: %s", c.status.GetDetail())
+}
+
+func (c *consumer) tellOfDrain() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.opts.command != "" && c.running > 0 {
+		c.note("Stopping; waiting up to %s for %s to finish.", display.Span(commandDrain), counted(c.running, "command"))
+	}
 }
 
 // onDisconnect gives up after --wait if --idle is set: such a run is expected to end, and an absent

@@ -30,7 +30,6 @@ var nextSteps = map[kancav1.ErrorReason]string{
 	kancav1.ErrorReason_ERROR_REASON_CONFLICT:               "Try again.",
 	kancav1.ErrorReason_ERROR_REASON_UNAUTHENTICATED:        "Put a token from the server's config in $" + tokenEnv + ", or name its file with --token-file.",
 	kancav1.ErrorReason_ERROR_REASON_PERMISSION_DENIED:      "Use a token that has that role.",
-	kancav1.ErrorReason_ERROR_REASON_INTERNAL:               "The server's log has the cause.",
 }
 
 // statusOf returns the gRPC status inside err, without the words that wrap it, or nil.

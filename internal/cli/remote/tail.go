@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -89,7 +90,7 @@ func (t *tailer) follow(ctx context.Context, s *session, stream watchStream) err
 			return err
 		}
 		err = s.print(seen, func() string {
-			remarks := joined(", ", when(seen.GetDuplicate(), "duplicate"), doubts(e.GetFreshness(), e.GetPossibleReplay()))
+			remarks := cmp.Or(when(seen.GetDuplicate(), "duplicate"), doubts(e.GetFreshness(), e.GetPossibleReplay()))
 			return headline(e, remarks) + inertBlock(seen.GetEvent().GetPayload())
 		})
 		if err != nil {

@@ -34,7 +34,7 @@ func jsonLine(m proto.Message) (string, error) {
 	var out strings.Builder
 	out.Grow(compact.Len() + 1)
 	for _, r := range compact.String() {
-		if unicode.IsGraphic(r) {
+		if ' ' <= r && r <= '~' || unicode.IsGraphic(r) { // The first test spares megabytes of base64 the second.
 			out.WriteRune(r)
 			continue
 		}
