@@ -161,6 +161,22 @@ func requireInert(t *testing.T, p *testbed.Process) {
 	}
 }
 
+func TestSlipsThatLoseEventsGetAWarning(t *testing.T) {
+	node := embeddedNode(t)
+	notes := func(line string) string {
+		p := node.CLI(strings.Fields(line)...)
+		p.Succeed()
+		return p.Stderr()
+	}
+	matches(t, notes("subscriptions create typo --source shop --source strpe"), `\AThe server knows no source "strpe".*\n\z`)
+	equal(t, "notes", notes("subscriptions create billing --source shop"), "")
+
+	send(node, "a.1")
+	equal(t, "notes on a seek that skips nothing", notes("subscriptions seek billing --to 1h"), "")
+	_, wayBack, _ := strings.Cut(notes("subscriptions seek billing --to latest"), "To have them after all: kanca ")
+	matches(t, run(node, wayBack), "1 event ahead")
+}
+
 func TestMistakesAreNamed(t *testing.T) {
 	node := embeddedNode(t)
 	run(node, "subscriptions create billing")
@@ -184,6 +200,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		"subscriptions create x --source=":                 "--source is empty",
 		"subscriptions update billing":                     "name a setting",
 		"subscriptions update billing --min-backoff 1h":    "max.backoff",
+		"subscriptions seek billing --to 2999-01-01":       "in the future",
 		"subscriptions seek billing":                       "--to earliest",
 		"subscriptions redeliver billing --resource a":     "needs --source",
 		"subscriptions redeliver billing --event evt_none": "evt_none",

@@ -36,8 +36,9 @@ type place struct {
 // consumer is one run of the consume command.
 type consumer struct {
 	*session
-	opts *consumeOptions
-	stop context.CancelCauseFunc
+	subscription string
+	opts         *consumeOptions
+	stop         context.CancelCauseFunc
 
 	mu      sync.Mutex
 	failure error
@@ -53,7 +54,7 @@ type consumer struct {
 func consume(ctx context.Context, s *session, subscription string, opts *consumeOptions) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	c := &consumer{session: s, opts: opts, stop: stop, unconfirmed: map[place]struct{}{}}
+	c := &consumer{session: s, subscription: subscription, opts: opts, stop: stop, unconfirmed: map[place]struct{}{}}
 	c.idle = stoppedTimer(func() { stop(errIdle) })
 	c.joinAlarm = stoppedTimer(c.tellOfSlowJoin)
 	defer c.idle.Stop()
@@ -172,7 +173,7 @@ func (c *consumer) noteStatus(status *kancav1.StreamStatus) bool {
 	case kancav1.StreamState_STREAM_STATE_STANDBY:
 		c.note("On standby: other servers hold every partition. This consumer takes over when one of them leaves.")
 	case kancav1.StreamState_STREAM_STATE_PAUSED:
-		c.note("The subscription is paused. Resume it with: kanca subscriptions resume")
+		c.note("The subscription is paused. Resume it with: kanca subscriptions resume %s", c.subscription)
 	case kancav1.StreamState_STREAM_STATE_JOINING:
 		c.joinAlarm.Reset(slowJoin)
 	default:

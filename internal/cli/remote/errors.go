@@ -21,9 +21,9 @@ const dialFailure = "Error while dialing: "
 var nextSteps = map[kancav1.ErrorReason]string{
 	kancav1.ErrorReason_ERROR_REASON_INVALID_FILTER:         `A filter is CEL over source, type, resource_id, attributes and body, such as: type.startsWith("invoice.")`,
 	kancav1.ErrorReason_ERROR_REASON_SUBSCRIPTION_NOT_FOUND: "See those that exist with: kanca subscriptions list",
-	kancav1.ErrorReason_ERROR_REASON_SUBSCRIPTION_EXISTS:    "Change it with: kanca subscriptions update",
+	kancav1.ErrorReason_ERROR_REASON_SUBSCRIPTION_EXISTS:    "Change it with: kanca subscriptions update NAME",
 	kancav1.ErrorReason_ERROR_REASON_EVENT_NOT_FOUND:        "If the provider says it was sent, see whether it was refused: kanca rejections",
-	kancav1.ErrorReason_ERROR_REASON_DEAD_LETTER_NOT_FOUND:  "Nothing was changed. See the dead letters with: kanca dead-letters list",
+	kancav1.ErrorReason_ERROR_REASON_DEAD_LETTER_NOT_FOUND:  "Nothing was changed. See the dead letters with: kanca dead-letters list SUBSCRIPTION",
 	kancav1.ErrorReason_ERROR_REASON_NOT_READY:              "Ask another server, or wait longer: --wait 5m",
 	kancav1.ErrorReason_ERROR_REASON_KAFKA_UNAVAILABLE:      "A change may have been made all the same; check before repeating it.",
 	kancav1.ErrorReason_ERROR_REASON_SHUTTING_DOWN:          "Try again, or ask another server.",

@@ -79,6 +79,10 @@ func parsePosition(text string) (*kancav1.Position, error) {
 	if err != nil {
 		return nil, errors.New("must be earliest, latest, " + display.TimeForms)
 	}
+	if time.Until(t.AsTime()) > time.Minute {
+		// It would act as latest, so a slip in the year or the zone would skip a whole backlog.
+		return nil, errors.New("is in the future; to pass every event so far, write latest")
+	}
 	return &kancav1.Position{Position: &kancav1.Position_Time{Time: t}}, nil
 }
 

@@ -3,8 +3,10 @@ package remote
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
 	"github.com/kanca-dev/kanca/internal/display"
@@ -32,9 +34,20 @@ Consumers can stay connected. Duplicates stay dropped.
 			return errors.New("say where to go: --to earliest, --to latest or --to TIME")
 		}
 		req.Name = args[0]
+		before, err := s.operator.GetSubscription(ctx, &kancav1.GetSubscriptionRequest{Name: req.Name})
+		if err != nil {
+			return err
+		}
+		stats := before.GetSubscription().GetStats()
+		oldest := time.Now().Add(-stats.GetLagAge().AsDuration())
 		resp, err := s.operator.SeekSubscription(ctx, req)
 		if err != nil {
 			return err
+		}
+		if to := req.To; stats.GetLagEvents() > 0 && (to.GetLatest() != nil || to.GetTime().AsTime().After(oldest)) {
+			// The margin covers the time that the answer took.
+			s.note("This skipped events that were not settled. To have them after all: kanca subscriptions seek %s --to %s",
+				req.Name, stamp(timestamppb.New(oldest.Add(-callTimeout))))
 		}
 		place := joined("", when(req.To.GetEarliest() != nil, "the earliest event"), when(req.To.GetLatest() != nil, "the end"), stamp(req.To.GetTime()))
 		lag := resp.GetSubscription().GetStats().GetLagEvents()

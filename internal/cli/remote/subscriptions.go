@@ -3,6 +3,7 @@ package remote
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
@@ -52,8 +53,25 @@ Its sources and starting point are fixed now; the other settings can be updated.
 		if err != nil {
 			return err
 		}
+		s.warnOfUnknown(ctx, req.Sources)
 		return s.done(resp.GetSubscription(), "Created %s. Read it with: kanca consume %[1]s", req.Name)
 	})
+}
+
+// warnOfUnknown does not refuse, since a subscription may be made before its source.
+func (s *session) warnOfUnknown(ctx context.Context, sources []string) {
+	if len(sources) == 0 {
+		return
+	}
+	resp, err := s.operator.ListSources(ctx, &kancav1.ListSourcesRequest{PageSize: maxPageSize})
+	if err != nil || resp.GetNextPageToken() != "" {
+		return
+	}
+	for _, name := range sources {
+		if !slices.ContainsFunc(resp.GetSources(), func(known *kancav1.SourceStats) bool { return known.GetName() == name }) {
+			s.note("The server knows no source %q. If that is a slip, delete the subscription and create it again; see: kanca sources", name)
+		}
+	}
 }
 
 func updateCommand(a *app) *cobra.Command {
