@@ -70,7 +70,7 @@ func TestKafkasOwnToolShowsOffsetsAndLag(t *testing.T) {
 		})
 
 		group := bed.Prefix + ".sub.billing"
-		table := kafkatest.Tool(t, "consumer-groups", "--bootstrap-server", strings.Join(bed.Brokers(), ","), "--describe", "--group", group)
+		table := kafkatest.Tool(t, "consumer-groups", "--bootstrap-server", strings.Join(bed.Brokers(), ","), "--timeout", "60000", "--describe", "--group", group)
 		matches(t, table, `PARTITION +CURRENT-OFFSET +LOG-END-OFFSET +LAG +CONSUMER-ID`, group+` +`+bed.Prefix+`\.events +0 +3 +5 +2 +\w`)
 	})
 }

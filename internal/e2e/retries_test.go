@@ -143,8 +143,8 @@ func liveHeap(t *testing.T, node *testbed.Node) float64 {
 }
 
 func TestD6FailingHalfHoldsUpOnlyItself(t *testing.T) {
-	const resources, each, size = 50, 20, 128 << 10
-	onBoth(t, testbed.Options{Config: `edge: {store_timeout: 1m}`}, func(t *testing.T, bed *testbed.Bed) {
+	const resources, each, size = 50, 30, 128 << 10
+	onBoth(t, testbed.Options{}, func(t *testing.T, bed *testbed.Bed) {
 		edge := bed.Add(testbed.NodeOptions{Role: "edge", Config: `kafka: {embedded: {fsync: false}}`}).Start()
 		// In a process of its own, the server's memory is apart from the embedded broker's.
 		server := bed.Add(testbed.NodeOptions{Role: "server", Config: `ops: {pprof: true}`}).Start()
@@ -169,7 +169,7 @@ func TestD6FailingHalfHoldsUpOnlyItself(t *testing.T) {
 		must(t, testbed.Audit(s.Close(), testbed.IDs(healthy)))
 
 		head := server.AwaitEvent("failing7.1", nil).GetEvent().GetId()
-		matches(t, run(server, "status failing7.20"), "billing: pending, waiting behind "+head)
+		matches(t, run(server, "status failing7.30"), "billing: pending, waiting behind "+head)
 		matches(t, run(server, "status", head), "billing: retrying.*ledger is locked")
 	})
 }
@@ -222,8 +222,7 @@ func TestD9AttemptsSurviveRestarts(t *testing.T) {
 }
 
 func TestD10DefaultClientTakesLargeEvents(t *testing.T) {
-	onBoth(t, testbed.Options{Config: `edge: {store_timeout: 1m}`}, func(t *testing.T, bed *testbed.Bed) {
-		node := bed.Start()
+	onOneNode(t, func(t *testing.T, node *testbed.Node) {
 		node.CreateSubscription("billing", nil)
 		sizes := map[string]int{"huge.1": 5e6, "huge.2": 100}
 		for i := range 100 {

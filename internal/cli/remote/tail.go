@@ -48,9 +48,10 @@ subscription, so it is safe on a live system.`,
 func (t *tailer) run(ctx context.Context, s *session) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	for {
+	// A server that is stopping still answers for a moment, so connecting again waits that out too.
+	for mayPass := isStarting; ; mayPass = isUnavailable {
 		var stream watchStream
-		err := s.target.patiently(ctx, s.output, func() (err error) {
+		err := s.target.patiently(ctx, s.output, mayPass, func() (err error) {
 			stream, err = t.open(ctx, s)
 			return err
 		})
@@ -58,12 +59,14 @@ func (t *tailer) run(ctx context.Context, s *session) error {
 			return err
 		}
 		s.note("Watching for new events at %s.", s.target.address())
-		if err = t.follow(ctx, s, stream); statusOf(err).Code() != codes.Unavailable {
+		if err = t.follow(ctx, s, stream); !isUnavailable(err) {
 			return err
 		}
 		s.note("The watch broke (%s). To see what comes meanwhile: kanca events --since 5m", cause(err))
 	}
 }
+
+func isUnavailable(err error) bool { return statusOf(err).Code() == codes.Unavailable }
 
 // open returns once the watch has begun, which the server marks by sending its headers.
 func (t *tailer) open(ctx context.Context, s *session) (watchStream, error) {

@@ -82,7 +82,7 @@ func (t *target) dial(out *output) (*kanca.Client, error) {
 		return nil, err
 	}
 	intercept := func(ctx context.Context, method string, req, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-		return t.patiently(ctx, out, func() error {
+		return t.patiently(ctx, out, isStarting, func() error {
 			ctx, cancel := context.WithTimeout(ctx, callTimeout)
 			defer cancel()
 			return invoke(ctx, method, req, reply, cc, opts...)
@@ -149,14 +149,13 @@ func readToken(path string) ([]byte, error) {
 	return config.DecodeText(data)
 }
 
-// patiently repeats call, for up to --wait, while the server is not listening or not ready. In both
-// cases the call had no effect, so repeating a change is safe.
-func (t *target) patiently(ctx context.Context, out *output, call func() error) error {
+// patiently repeats call, for up to --wait, while it fails with an error that may pass.
+func (t *target) patiently(ctx context.Context, out *output, mayPass func(error) bool, call func() error) error {
 	start := time.Now()
 	var tell sync.Once
 	for {
 		err := call()
-		if !isStarting(err) || time.Since(start) >= t.wait {
+		if !mayPass(err) || time.Since(start) >= t.wait {
 			return err
 		}
 		if time.Since(start) >= quietWait {
@@ -170,6 +169,8 @@ func (t *target) patiently(ctx context.Context, out *output, call func() error) 
 	}
 }
 
+// isStarting reports whether the server is not listening or not ready. In both cases the call had no
+// effect, so repeating a change is safe.
 func isStarting(err error) bool {
 	return isUnreachable(err) || kanca.Reason(err) == kancav1.ErrorReason_ERROR_REASON_NOT_READY
 }
