@@ -88,7 +88,7 @@ func awaitCode(t *testing.T, n *testbed.Node, identity string, want codes.Code) 
 	t.Helper()
 	testbed.Eventually(t, func() error {
 		if _, err := n.Operator.ListSources(as(t, identity), &kancav1.ListSourcesRequest{}); status.Code(err) != want {
-			return fmt.Errorf("%q got %v, want %s", identity, err, want)
+			return fmt.Errorf("%q got %s, want %s", identity, status.Code(err), want)
 		}
 		return nil
 	})

@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"github.com/prometheus/common/model"
 
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
+	"github.com/kanca-dev/kanca/internal/testbed"
 )
 
 // family is a metric's type, and the values seen for each of its labels.
@@ -35,7 +37,12 @@ func scrape(t *testing.T) map[string]family {
 	n := startStocked(t)
 	_, err := kancav1.NewConsumerServiceClient(n.Conn).FetchResource(as(t, "payloads"), &kancav1.FetchResourceRequest{EventId: "paid"})
 	must(t, err)
-	n.Await("config reloaded")
+	testbed.Eventually(t, func() error {
+		if n.Metric("kanca_config_reloads_total") == 0 {
+			return errors.New("the reload was not counted")
+		}
+		return nil
+	})
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	parsed, err := parser.TextToMetricFamilies(strings.NewReader(visit(t, n, "").get("/metrics")))
 	must(t, err)
