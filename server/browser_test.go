@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 
@@ -24,6 +25,8 @@ const (
 type browser struct {
 	t   *testing.T
 	ctx context.Context
+	// stuck ends the browser. It starts again at each page, so a slow machine does not add up to a failure.
+	stuck *time.Timer
 }
 
 // findChromium looks in KANCA_TEST_CHROMIUM, and then on the PATH.
@@ -47,13 +50,13 @@ func openBrowser(t *testing.T) browser {
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0)) // it does not start as root with one
-	ctx, cancel := context.WithTimeout(context.Background(), 5*testbed.Patience)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
+	ctx, cancel := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx)
 	t.Cleanup(cancel)
-	return browser{t, ctx}
+	stuck := time.AfterFunc(time.Hour, cancel)
+	t.Cleanup(func() { stuck.Stop() })
+	return browser{t, ctx, stuck}
 }
 
 func evaluate[T any](b browser, expression string) T {
@@ -66,6 +69,7 @@ func evaluate[T any](b browser, expression string) T {
 // load takes steps that end in a new page, which must show the texts and have nothing injected.
 func (b browser) load(texts []string, steps ...chromedp.Action[chromedp.Void]) {
 	b.t.Helper()
+	b.stuck.Reset(3 * testbed.Patience)
 	_, err := chromedp.RunResponse(b.ctx, steps...)
 	must(b.t, err)
 	shown := evaluate[string](b, "document.body.innerText")
