@@ -120,7 +120,7 @@ func (c *consumer) subscribe(visit context.Context, address string) (err error) 
 		return err
 	}
 	s.send(&kancav1.SubscribeRequest{Request: &kancav1.SubscribeRequest_Open_{
-		Open: &kancav1.SubscribeRequest_Open{Subscription: c.Subscription, Consumer: c.Name, MaxEvents: 200},
+		Open: &kancav1.SubscribeRequest_Open{Subscription: c.Subscription, Consumer: c.Name, MaxEvents: 500},
 	}})
 	responses := make(chan *kancav1.SubscribeResponse, 64)
 	var ended error

@@ -20,7 +20,7 @@ import (
 
 var (
 	seedsFlag   = flag.String("seeds", "", "run TestFaults with each of these seeds, separated by commas")
-	faultsFlag  = flag.Int("faults", 25, "least number of faults for each seed")
+	faultsFlag  = flag.Int("faults", 0, "least number of faults for each seed; each kind comes at least once")
 	eventsFlag  = flag.Int("events", 0, "least number of events for each seed")
 	rateFlag    = flag.Int("rate", 300, "events a second")
 	outFlag     = flag.String("out", "../../bin/faults", "folder for logs and histories")
@@ -61,7 +61,7 @@ func runFaults(t *testing.T, seed uint64) *history.Report {
 		t.Errorf("before any fault: %v%s", err, r.explain(r.handled()))
 	}
 
-	for s := newSchedule(seed); !t.Failed() && (len(r.Faults) < *faultsFlag || r.made() < *eventsFlag); {
+	for s := newSchedule(seed); !t.Failed() && (!s.complete() || len(r.Faults) < *faultsFlag || r.made() < *eventsFlag); {
 		r.runRound(s.round())
 	}
 	stopOperator()

@@ -17,11 +17,11 @@ import (
 
 const (
 	// liveResources is how many resources of a source get events at a time.
-	liveResources   = 256
+	liveResources   = 512
 	sendersPerEdge  = 48
 	providerTimeout = 3 * time.Second
 	// maxBacklog is how many seconds' worth of events the providers make ahead of the consumers.
-	maxBacklog = 8
+	maxBacklog = 10
 )
 
 // sources takes one event a request as "single", and a list of them as "batch".
@@ -109,11 +109,11 @@ func (p *providers) upTo(d time.Duration) time.Duration {
 }
 
 func (p *providers) request() request {
-	if !p.chance(6) {
+	if !p.chance(4) {
 		n, body := p.event("single")
 		return request{testbed.Signed("single", body), []int{n}}
 	}
-	events := make([]int, 1+p.random.IntN(25))
+	events := make([]int, 1+p.random.IntN(60))
 	items := make([][]byte, len(events))
 	for i := range events {
 		events[i], items[i] = p.event("batch")
@@ -125,7 +125,7 @@ func (p *providers) event(source string) (number int, body []byte) {
 	r := &p.live[source][p.random.IntN(liveResources)]
 	if r.eventsLeft == 0 {
 		p.lastResource++
-		*r = resource{number: p.lastResource, version: 1, eventsLeft: 1 + p.random.IntN(20)}
+		*r = resource{number: p.lastResource, version: 1, eventsLeft: 1 + p.random.IntN(12)}
 	}
 	if r.eventsLeft--; !p.chance(10) {
 		r.version++

@@ -9,7 +9,7 @@ import (
 )
 
 // faultsPerRound is how many faults overlap, at most.
-const faultsPerRound = 5
+const faultsPerRound = 6
 
 // kind is a way to injure a process.
 type kind string
@@ -53,6 +53,7 @@ func (f fault) String() string { return fmt.Sprintf("%s %s%d", f.kind, f.role, f
 type schedule struct {
 	random *rand.Rand
 	deck   []card
+	dealt  map[card]bool
 }
 
 type card struct {
@@ -60,17 +61,31 @@ type card struct {
 	role int
 }
 
-func newSchedule(seed uint64) *schedule { return &schedule{random: rand.New(rand.NewPCG(seed, 0))} }
+func newSchedule(seed uint64) *schedule {
+	return &schedule{random: rand.New(rand.NewPCG(seed, 0)), dealt: map[card]bool{}}
+}
+
+// complete reports whether every card has been dealt.
+func (s *schedule) complete() bool {
+	for i, role := range roles {
+		if slices.ContainsFunc(role.kinds, func(k kind) bool { return !s.dealt[card{k, i}] }) {
+			return false
+		}
+	}
+	return true
+}
 
 // round returns faults that overlap, each on a process of its own.
 func (s *schedule) round() (faults []fault) {
-	if len(s.deck) == 0 {
+	if len(s.deck) < faultsPerRound {
+		var fresh []card
 		for i, role := range roles {
 			for _, k := range role.kinds {
-				s.deck = append(s.deck, card{k, i})
+				fresh = append(fresh, card{k, i})
 			}
 		}
-		s.random.Shuffle(len(s.deck), func(i, j int) { s.deck[i], s.deck[j] = s.deck[j], s.deck[i] })
+		s.random.Shuffle(len(fresh), func(i, j int) { fresh[i], fresh[j] = fresh[j], fresh[i] })
+		s.deck = append(s.deck, fresh...)
 	}
 	targets := make([][]int, len(roles))
 	for i, role := range roles {
@@ -90,6 +105,7 @@ func (s *schedule) round() (faults []fault) {
 			f.lasts = s.between(1, 8)
 		}
 		faults, targets[c.role] = append(faults, f), targets[c.role][1:]
+		s.dealt[c] = true
 		return true
 	})
 	return faults
@@ -102,7 +118,7 @@ func (s *schedule) between(least, most int) time.Duration {
 func TestScheduleIsSeededAndLeavesNothingOut(t *testing.T) {
 	const deck = 25
 	deal := func(seed uint64) (all []fault) {
-		for s := newSchedule(seed); len(all) < deck; {
+		for s := newSchedule(seed); !s.complete(); {
 			round, hit := s.round(), map[string]bool{}
 			for _, f := range round {
 				hit[fmt.Sprint(f.role, f.target)] = true
@@ -119,8 +135,8 @@ func TestScheduleIsSeededAndLeavesNothingOut(t *testing.T) {
 		for _, f := range faults {
 			seen[f.role+string(f.kind)] = true
 		}
-		if len(seen) != deck || len(faults) != deck {
-			t.Errorf("seed %d: %d faults, of %d sorts; want %d of each", seed, len(faults), len(seen), deck)
+		if len(seen) != deck || len(faults) >= 2*deck {
+			t.Errorf("seed %d: %d sorts in %d faults, want %d sorts", seed, len(seen), len(faults), deck)
 		}
 		if !slices.Equal(faults, deal(seed)) || slices.Equal(faults, deal(seed+1)) {
 			t.Errorf("seed %d does not decide the schedule", seed)
