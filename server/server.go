@@ -1,5 +1,8 @@
 // Package server is Kanca's server role: it indexes stored events, delivers them over gRPC and answers
 // operators, on its own listener and through the console.
+//
+// Its names are exported for the kanca command alone, and take internal types. To run Kanca in a test,
+// use package kancatest.
 package server
 
 import (
