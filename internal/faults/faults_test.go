@@ -158,6 +158,9 @@ func (r *rig) judge() (report *history.Report) {
 	r.update(func() { report, err = history.Check(&r.History), gob.NewEncoder(&saved).Encode(r.History) })
 	r.must(err)
 	r.save("history.gob", saved.Bytes())
+	if r.t.Failed() {
+		r.t.Log("the run may have been cut short: events that were still on their way count as lost, and can put freshness out")
+	}
 	if r.t.Logf("the logs and the history are in %s\n%v", r.dir, report); !report.Clean() {
 		r.t.Error("a promise was broken")
 	}

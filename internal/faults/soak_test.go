@@ -17,7 +17,8 @@ import (
 var soakFlag = flag.Duration("soak", 0, "run TestSoak for this long")
 
 const (
-	soakConfig  = "retention: 60s\ndedup_window: 30s\ndead_letter_retention: 60s\nrejection_retention: 60s\n"
+	soakConfig  = "retention: 60s\ndead_letter_retention: 60s\nrejection_retention: 60s\ndedup_window: "
+	soakWindow  = 30 * time.Second
 	sampleEvery = 5 * time.Second
 	mib         = 1 << 20
 )
@@ -29,7 +30,7 @@ var gauges = []struct {
 	read  func(*member) float64
 }{
 	{"resident MiB", 2, func(m *member) float64 { return m.node.Metric("process_resident_memory_bytes") / mib }},
-	{"heap MiB", 1, func(m *member) float64 { return m.node.Metric("go_memstats_next_gc_bytes") / mib }},
+	{"heap goal MiB", 1, func(m *member) float64 { return m.node.Metric("go_memstats_next_gc_bytes") / mib }},
 	{"goroutines", 2, func(m *member) float64 { return m.node.Metric("go_goroutines") }},
 	{"connections", 2, func(m *member) float64 { return sockets(m.process().PID()) }},
 	{"index MiB", 1, func(m *member) float64 { return folderSize(filepath.Join(m.node.DataDir, "index")) / mib }},
@@ -60,7 +61,8 @@ func TestSoak(t *testing.T) {
 		t.Fatalf("-soak must be at least %v", 4*sampleEvery)
 	}
 	// Consumers keep changing servers, so that whatever a stream or a rebalance leaves behind adds up.
-	r := startRig(t, shape{brokers: 1, config: soakConfig, stay: 30 * time.Second})
+	r := startRig(t, shape{brokers: 1, config: soakConfig + soakWindow.String(), stay: 30 * time.Second})
+	r.Window = soakWindow
 	stopProviders, stopOperator := r.provide(1, *rateFlag), r.operate(*rateFlag*10)
 
 	all := map[string]*series{}

@@ -57,8 +57,13 @@ type facts struct {
 	posts               []Post
 	firstSent, accepted Time
 	// first is its earliest delivery, which says where it is stored.
-	first     *Delivery
-	freshness kancav1.Freshness
+	first *Delivery
+	// Its freshness is in this range, which is one value unless an earlier event may have left the window.
+	freshest, stalest kancav1.Freshness
+}
+
+func (f *facts) allows(freshness kancav1.Freshness) bool {
+	return f.freshest <= freshness && freshness <= f.stalest
 }
 
 func (c *checker) gather() {
@@ -119,9 +124,9 @@ func (c *checker) arrange() (resources [][]int) {
 		slices.SortFunc(events, func(a, b int) int { return cmp.Compare(c.facts[a].first.Offset, c.facts[b].first.Offset) })
 		resources = append(resources, events)
 
-		lastSent, newest := &c.facts[events[0]], c.Events[events[0]].Version-1
-		for _, n := range events {
-			f, version := &c.facts[n], c.Events[n].Version
+		lastSent := &c.facts[events[0]]
+		for i, n := range events {
+			f := &c.facts[n]
 			if f.first.Partition != lastSent.first.Partition {
 				c.count(OutOfOrder, "one resource is in two partitions: %v, and %v", lastSent.first, f.first)
 			} else if f.accepted != 0 && f.accepted < lastSent.firstSent {
@@ -130,17 +135,28 @@ func (c *checker) arrange() (resources [][]int) {
 			if f.firstSent > lastSent.firstSent {
 				lastSent = f
 			}
-			switch {
-			case version > newest:
-				f.freshness, newest = kancav1.Freshness_FRESHNESS_NEWEST, version
-			case version == newest:
-				f.freshness = kancav1.Freshness_FRESHNESS_TIED
-			default:
-				f.freshness = kancav1.Freshness_FRESHNESS_STALE
-			}
+			c.rank(n, events[:i])
 		}
 	}
 	return resources
+}
+
+// rank works out an event's freshness from the events of its resource that were stored before it.
+func (c *checker) rank(event int, before []int) {
+	f := &c.facts[event]
+	f.freshest, f.stalest = kancav1.Freshness_FRESHNESS_NEWEST, kancav1.Freshness_FRESHNESS_NEWEST
+	for _, n := range before {
+		verdict := kancav1.Freshness_FRESHNESS_TIED
+		if order := cmp.Compare(c.Events[event].Version, c.Events[n].Version); order > 0 {
+			continue
+		} else if order < 0 {
+			verdict = kancav1.Freshness_FRESHNESS_STALE
+		}
+		f.stalest = max(f.stalest, verdict)
+		if c.Window == 0 || f.first.Received-c.facts[n].firstSent <= c.Window {
+			f.freshest = max(f.freshest, verdict)
+		}
+	}
 }
 
 func (c *checker) selects(subscription string, event int) bool {

@@ -133,6 +133,9 @@ var cases = []struct {
 	{"too many copies", func(h *History) { h.Statuses[0].Copies = 4 }, counts{WrongStatus: 1}},
 	{"a late event is listed as the newest", func(h *History) { h.Statuses[0].Freshness = newest }, counts{WrongStatus: 1}},
 	{"a late event is delivered as the newest", func(h *History) { h.Deliveries[1].Freshness = newest }, counts{WrongStatus: 1}},
+	{"the newest, with the newer event inside the window", func(h *History) { h.Window, h.Deliveries[1].Freshness = 190, newest }, counts{WrongStatus: 1}},
+	{"the newest, once the newer event has left the window", func(h *History) { h.Window, h.Deliveries[1].Freshness = 20, newest }, nil},
+	{"the first event is delivered as stale", func(h *History) { h.Window, h.Deliveries[0].Freshness = 20, stale }, counts{WrongStatus: 1}},
 	{"delivered past a filter", func(h *History) { also(h, 0, 300, func(d *Delivery) { d.Subscription = "none" }) }, counts{WrongStatus: 1}},
 
 	{"delivery does not resume", func(h *History) { h.Faults[0].Resumed = 0 }, counts{NotResumed: 1}},

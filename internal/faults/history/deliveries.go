@@ -25,8 +25,8 @@ func (c *checker) checkEvent(subscription string, event int) {
 			c.count(Lost, "the payload differs in %v", d)
 		}
 		// A redrive is judged again, against what the subscription has acked since.
-		if d.Freshness != f.freshness && d.Cause != kancav1.DeliveryCause_DELIVERY_CAUSE_REDRIVE {
-			c.count(WrongStatus, "%v says %v, and is %v", d, d.Freshness, f.freshness)
+		if !f.allows(d.Freshness) && d.Cause != kancav1.DeliveryCause_DELIVERY_CAUSE_REDRIVE {
+			c.count(WrongStatus, "%v says %v, and is %v", d, d.Freshness, f.stalest)
 		}
 		if !d.asked() && d.Confirmed && d.final() && (done == nil || d.Closed < done.Closed) {
 			done = d

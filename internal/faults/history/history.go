@@ -20,12 +20,14 @@ type Time = time.Duration
 type History struct {
 	// Subscriptions has the type that each one's filter selects, or "" for all.
 	Subscriptions map[string]string
-	Events        []Event
-	Posts         []Post
-	Deliveries    []Delivery
-	Commands      []Command
-	Statuses      []Status
-	Faults        []Fault
+	// Window is how far back freshness looks, or 0 if that is longer than the run.
+	Window     time.Duration
+	Events     []Event
+	Posts      []Post
+	Deliveries []Delivery
+	Commands   []Command
+	Statuses   []Status
+	Faults     []Fault
 }
 
 // Event is one that a provider made.

@@ -21,8 +21,8 @@ func (c *checker) contradict(s Status) string {
 		}
 		return ""
 	}
-	if f.first != nil && (s.Place != f.first.Place || s.Freshness != f.freshness) {
-		return fmt.Sprintf("the event is at %v, and is %v", f.first.Place, f.freshness)
+	if f.first != nil && (s.Place != f.first.Place || !f.allows(s.Freshness)) {
+		return fmt.Sprintf("the event is at %v, and is %v", f.first.Place, f.stalest)
 	}
 	var accepted, sent int
 	for _, p := range f.posts {
