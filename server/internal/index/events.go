@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2"
-
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
 	"github.com/kanca-dev/kanca/internal/eventwire"
 	storedv1 "github.com/kanca-dev/kanca/internal/gen/kanca/stored/v1"
@@ -63,19 +61,17 @@ func (x *Index) AddEvents(batches []kafka.Batch) (Added, error) {
 	x.events.write.Lock()
 	defer x.events.write.Unlock()
 	a := eventAdder{
-		writer: x.newWriter(), heads: map[int]*head{}, traffic: map[trafficKey]Traffic{},
+		sortingWriter: sortingWriter{writer: x.newWriter()}, heads: map[int]*head{}, traffic: map[trafficKey]Traffic{},
 		sightings: map[markKey]*sighting{}, objects: map[markKey]*object{},
 	}
-	// Most ids are new. Get would read a block of the lowest level to learn that; this asks its filter.
-	var err error
-	if a.marks, err = x.db.NewIter(&pebble.IterOptions{UseL6Filters: true}); err != nil {
-		return Added{}, errors.Join(err, a.Close())
-	}
-	defer func() { x.fail(a.marks.Close()) }()
 	for _, batch := range batches {
-		if err := a.addBatch(batch); err != nil {
+		if err := a.read(batch); err != nil {
 			return Added{}, errors.Join(err, a.Close())
 		}
+	}
+	a.loadMarks()
+	for _, next := range a.pending {
+		a.add(next)
 	}
 	a.saveMarks()
 	a.saveTraffic()
@@ -93,8 +89,9 @@ func (x *Index) AddEvents(batches []kafka.Batch) (Added, error) {
 
 // eventAdder holds the marks that one write changes, so that each is read and written once.
 type eventAdder struct {
-	writer
-	marks     *pebble.Iterator
+	sortingWriter
+	pending   []pending
+	loaded    map[markKey]reader // as stored; nil for a mark that is not
 	heads     map[int]*head
 	sightings map[markKey]*sighting
 	objects   map[markKey]*object
@@ -104,25 +101,13 @@ type eventAdder struct {
 	codec     eventwire.Codec
 }
 
-type markKey struct {
-	table     byte
-	hash      record.Hash
-	partition int
+// pending is a record that has been read and not yet judged. stored is nil if it is foreign.
+type pending struct {
+	*Entry
+	stored *storedv1.EventRecord
 }
 
-func (k markKey) key() key { return newKey(k.table).hash(k.hash).partition(k.partition) }
-
-// findMark is Index.get for a mark.
-func (a *eventAdder) findMark(k markKey, read func(reader)) bool {
-	found := a.marks.SeekPrefixGE(k.key())
-	if found {
-		read(a.marks.Value())
-	}
-	a.index.fail(a.marks.Error())
-	return found
-}
-
-func (a *eventAdder) addBatch(batch kafka.Batch) error {
+func (a *eventAdder) read(batch kafka.Batch) error {
 	p := batch.Partition.Number
 	h := a.heads[p]
 	if h == nil {
@@ -135,7 +120,7 @@ func (a *eventAdder) addBatch(batch kafka.Batch) error {
 		}
 		e := &Entry{
 			Event:     delivery.Event{Offset: r.Offset, Previous: delivery.None, Newer: delivery.None, Size: len(r.Value)},
-			Partition: p, First: r.Offset, passedBefore: h.passed,
+			Partition: p, First: r.Offset,
 		}
 		stored, err := a.decode(r.Value)
 		switch {
@@ -145,17 +130,24 @@ func (a *eventAdder) addBatch(batch kafka.Batch) error {
 			a.index.reportForeign(batch.Partition, r.Offset, err, &a.added.Foreign)
 			e.Passed = true
 		default:
-			a.add(e, stored)
+			e.describe(stored.GetEvent())
 		}
-		if e.Passed {
-			h.passed++
-		}
-		h.next = r.Offset + 1
-		a.scratch = e.encode(a.scratch[:0])
-		a.set(newKey(tableEntry).place(e.Place()), a.scratch)
+		h.next, a.pending = r.Offset+1, append(a.pending, pending{e, stored})
 	}
 	h.next = max(h.next, batch.Next)
 	return nil
+}
+
+func (a *eventAdder) add(e pending) {
+	if e.stored != nil {
+		a.judge(e.Entry, e.stored)
+	}
+	h := a.heads[e.Partition]
+	if e.passedBefore = h.passed; e.Passed {
+		h.passed++
+	}
+	a.scratch = e.encode(a.scratch[:0])
+	a.set(newKey(tableEntry).place(e.Place()), a.scratch)
 }
 
 // reportForeign counts a record that Kanca did not write, and logs the first of each read.
@@ -202,14 +194,15 @@ func (a *eventAdder) decode(data []byte) (*storedv1.EventRecord, error) {
 	return r, nil
 }
 
-func (a *eventAdder) add(e *Entry, stored *storedv1.EventRecord) {
-	event := stored.GetEvent()
+func (e *Entry) describe(event *kancav1.Event) {
 	e.ID, _ = record.ParseID(event.GetId())
 	e.Source, e.Type, e.ProviderEventID = event.GetSource(), event.GetType(), event.GetProviderEventId()
 	e.ResourceID, e.objectID = event.GetResourceId(), objectID(event)
 	e.Resource = record.Resource(e.Source, e.ResourceID, event.GetId())
 	e.Received, e.rank, e.PayloadSize = event.GetReceivedAt().AsTime().UnixNano(), rankOf(event), len(event.GetPayload())
+}
 
+func (a *eventAdder) judge(e *Entry, stored *storedv1.EventRecord) {
 	window := stored.GetDedupWindow().AsDuration()
 	resent := a.deduplicate(e, window, stored.GetAliases())
 	a.place(e, window)
