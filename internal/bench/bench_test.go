@@ -20,26 +20,30 @@ var (
 	scale    = flag.Float64("scale", 1, "multiply every duration and event count by this")
 	profiles = flag.String("profiles", "", "write Kanca's CPU profiles into this `folder`")
 	overlay  = flag.String("config", "", "merge this `YAML` over Kanca's config")
+	anywhere = flag.Bool("anywhere", false, "run every measure on every broker")
 )
 
 type measure struct {
 	name string
 	run  func(*run)
+	// home, if set, is its only broker unless it is asked for by name. Those that have one take
+	// minutes and test the index, or bring a broker of their own.
+	home string
 }
 
 var measures = []measure{
-	{"edge", measureEdge},
-	{"latency", measureLatency},
-	{"pipeline", measurePipeline},
-	{"paced", measurePaced},
-	{"drain", measureDrain},
-	{"partition", measurePartition},
-	{"fanout", measureFanout},
-	{"stalled", measureStalled},
-	{"window", measureWindow},
-	{"blocked", measureBlocked},
-	{"lookups", measureLookups},
-	{"fsync", measureFsync},
+	{"edge", measureEdge, ""},
+	{"latency", measureLatency, ""},
+	{"pipeline", measurePipeline, ""},
+	{"paced", measurePaced, ""},
+	{"drain", measureDrain, ""},
+	{"partition", measurePartition, ""},
+	{"fanout", measureFanout, ""},
+	{"stalled", measureStalled, ""},
+	{"window", measureWindow, "apache"},
+	{"blocked", measureBlocked, "apache"},
+	{"lookups", measureLookups, "apache"},
+	{"fsync", measureFsync, "kfake"},
 }
 
 // BenchmarkKanca fails if an event is lost, doubled or out of order. A missed target is only reported.
@@ -51,8 +55,8 @@ func BenchmarkKanca(b *testing.B) {
 		b.Run(kind, func(b *testing.B) {
 			broker := startBroker(b, kind)
 			for _, m := range measures {
-				if m.name == "fsync" && kind != "kfake" {
-					continue // It brings its own broker.
+				if m.home != "" && m.home != kind && !*anywhere {
+					continue
 				}
 				b.Run(m.name, func(b *testing.B) {
 					m.run(&run{TB: b, session: s, broker: broker, name: kind + "/" + m.name})

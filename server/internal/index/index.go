@@ -119,7 +119,7 @@ func open(o Options, fs vfs.FS, lock *pebble.Lock) (*Index, error) {
 		FormatMajorVersion: pebble.FormatNewest,
 		DisableWAL:         true,
 		CacheSize:          cacheSize, MemTableSize: memTableSize, MemTableStopWritesThreshold: 3,
-		L0CompactionThreshold: 4, L0StopWritesThreshold: 48, LBaseMaxBytes: 256 << 20,
+		L0CompactionThreshold: 8, L0StopWritesThreshold: 48, LBaseMaxBytes: 256 << 20,
 		FlushDelayDeleteRange: time.Minute,
 		EventListener: &pebble.EventListener{
 			DataCorruption:  func(info pebble.DataCorruptionInfo) { x.fail(fmt.Errorf("%s is corrupt", info.Path)) },
