@@ -37,8 +37,8 @@ type storage struct {
 	login   kafka.SASL // as at start
 	log     *slog.Logger
 
-	checked chan struct{} // closed once the topics are known to be safe
-	up      atomic.Bool
+	checked      chan struct{} // closed once the topics are known to be safe
+	up, degraded atomic.Bool
 }
 
 func kafkaConfig(cfg *config.Config) (kafka.Config, error) {
@@ -154,10 +154,16 @@ func (s *storage) ping(ctx context.Context) {
 	attempt, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
 	err := s.cluster.Ping(attempt)
+	if ctx.Err() != nil {
+		return
+	}
+	s.degraded.Store(errors.Is(err, kafka.ErrDegraded))
 	switch up := err == nil; {
-	case ctx.Err() != nil, s.up.Swap(up) == up:
+	case s.up.Swap(up) == up:
 	case up:
 		s.log.Info("Kafka is reachable again")
+	case s.degraded.Load():
+		s.log.Error("part of Kafka is offline", "error", err)
 	default:
 		s.log.Error("Kafka is unreachable", "error", err)
 	}
@@ -172,12 +178,13 @@ func (s *storage) isChecked() bool {
 	}
 }
 
-// ready ignores a full embedded broker, since delivery must go on.
+// ready ignores a full embedded broker, since delivery must go on. It also ignores an offline
+// partition: every process would turn unready at once, and the other partitions be lost too.
 func (s *storage) ready() error {
 	switch {
 	case !s.isChecked():
 		return errUnchecked
-	case !s.up.Load():
+	case !s.up.Load() && !s.degraded.Load():
 		return errUnreachable
 	}
 	return nil

@@ -159,18 +159,26 @@ func (c *Cluster) PartitionOf(key []byte) int {
 }
 
 // Ping asks a broker for the cluster's layout, and returns nil if one answers
-// and every partition in use has a leader.
+// and every partition in use has a leader. If some events can still be stored,
+// the error is ErrDegraded.
 func (c *Cluster) Ping(ctx context.Context) error {
 	routes, err := c.router.fresh(ctx)
 	if err != nil {
 		return fmt.Errorf("kafka: %w", err)
 	}
+	var offline error
+	working := false
 	for _, p := range c.partitionsOf(routes.asked.list()...) {
-		if _, err := routes.leader(p); err != nil {
-			return fmt.Errorf("kafka: %w", err)
-		}
+		_, err := routes.leader(p)
+		offline, working = cmp.Or(offline, err), working || err == nil && p.Topic == Events
 	}
-	return nil
+	switch {
+	case offline == nil:
+		return nil
+	case working:
+		return fmt.Errorf("%w: %w", ErrDegraded, offline)
+	}
+	return fmt.Errorf("kafka: %w", offline)
 }
 
 // warn logs trouble that is being retried, at most once in ten seconds.

@@ -22,6 +22,8 @@ var (
 	// ErrPastEnd is the ErrOutOfRange of an offset beyond the end of the log:
 	// the topic was recreated, or lost records that it had confirmed.
 	ErrPastEnd = fmt.Errorf("%w: the log is shorter than it was", ErrOutOfRange)
+	// ErrDegraded means that some partitions have no leader, and others work.
+	ErrDegraded = errors.New("kafka: some partitions are offline")
 	// ErrFenced means that a commit was refused because the generation is
 	// over or, for CommitIdle, because the group has members.
 	ErrFenced = errors.New("kafka: not a current member of the group")

@@ -3,6 +3,7 @@ package kafka_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"testing"
 
@@ -51,6 +52,37 @@ func answerAs(t *testing.T, fake *kfake.Cluster, other kafkatest.Broker, stale f
 		reply := *old
 		reply.Version = req.GetVersion()
 		return &reply, nil, stale()
+	})
+}
+
+func TestPingTellsAnOfflinePartitionFromAnOutage(t *testing.T) {
+	t.Parallel()
+	b := kafkatest.Embedded(t)
+	c := b.Open(t)
+	layout, err := kmsg.NewPtrMetadataRequest().RequestWith(testContext(t), b.Client(t))
+	check(t, err)
+	var offline atomic.Int32
+	b.Fake.ControlKey(int16(kmsg.Metadata), func(req kmsg.Request) (kmsg.Response, error, bool) {
+		b.Fake.KeepControl()
+		reply := *layout
+		reply.Version, reply.Topics = req.GetVersion(), slices.Clone(layout.Topics)
+		for i := range reply.Topics {
+			partitions := slices.Clone(reply.Topics[i].Partitions)
+			for n := range partitions {
+				if partitions[n].Partition < offline.Load() {
+					partitions[n].Leader = -1
+				}
+			}
+			reply.Topics[i].Partitions = partitions
+		}
+		return &reply, nil, true
+	})
+	offline.Store(1)
+	eventually(t, "one partition is missed", func() bool { return errors.Is(c.Ping(testContext(t)), kafka.ErrDegraded) })
+	offline.Store(4)
+	eventually(t, "all are missed", func() bool {
+		err := c.Ping(testContext(t))
+		return err != nil && !errors.Is(err, kafka.ErrDegraded)
 	})
 }
 
