@@ -9,6 +9,9 @@ import (
 	"fmt"
 	"hash"
 	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 
 	"testing"
@@ -257,6 +260,19 @@ func sized(id string, size int) testbed.Webhook {
 	return e.Webhook()
 }
 
+// saved is run for megabytes of output, which a pipe passes slowly on a busy machine.
+func saved(t *testing.T, node *testbed.Node, line string) string {
+	file, err := os.Create(filepath.Join(t.TempDir(), "output"))
+	must(t, err)
+	cmd := exec.Command(binary, append(strings.Fields(line), "--server", node.Server)...)
+	cmd.Stdout = file
+	testbed.Start(t, cmd).Succeed()
+	must(t, file.Close())
+	output, err := os.ReadFile(file.Name())
+	must(t, err)
+	return string(output)
+}
+
 const limit20MB = `edge: {max_body: 20MB, store_timeout: 1m, read_timeout: 1m}`
 
 func TestR9LargeBodies(t *testing.T) {
@@ -279,7 +295,7 @@ func TestR9LargeBodies(t *testing.T) {
 				}
 			}
 		}
-		for _, d := range parse[kancav1.Delivery](t, run(node, "consume archive --create --json --count 4")) {
+		for _, d := range parse[kancav1.Delivery](t, saved(t, node, "consume archive --create --json --count 4")) {
 			equal(t, idOf(d)+" is whole", bytes.Equal(d.GetEvent().GetPayload(), want[idOf(d)]), true)
 			delete(want, idOf(d))
 		}
@@ -287,7 +303,7 @@ func TestR9LargeBodies(t *testing.T) {
 
 		largest := sized("largest.1", 20e6)
 		node.Post(largest)
-		equal(t, "a body of exactly the limit is whole", run(node, "events payload largest.1") == string(largest.Body), true)
+		equal(t, "a body of exactly the limit is whole", saved(t, node, "events payload largest.1") == string(largest.Body), true)
 	})
 }
 

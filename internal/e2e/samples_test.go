@@ -67,8 +67,8 @@ func loadSamples(t *testing.T) map[string]sample {
 }
 
 func TestEverySampleReachesTwoSubscriptionsOnceUnchanged(t *testing.T) {
-	samples := loadSamples(t)
 	onOneNode(t, func(t *testing.T, node *testbed.Node) {
+		samples := loadSamples(t)
 		for _, s := range samples {
 			node.Post(s.Webhook, s.Webhook)
 		}
