@@ -86,7 +86,7 @@ func answers(node *testbed.Node) (text string) {
 		"events --subscription billing --limit 0", "status twice.2", "status twice.1", "status ignored.1", "status dead.1",
 		"status failing.1", "status failing.2", "dead-letters list billing", "rejections",
 	} {
-		text += run(node, query+" --json")
+		text += run(node, query+" --json --wait 1m") // Damage may show only when a query reads it.
 	}
 	return text
 }

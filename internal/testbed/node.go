@@ -62,7 +62,7 @@ func (b *Bed) Add(opts NodeOptions) *Node {
 		Edge: FreeAddress(t), Server: FreeAddress(t), Ops: FreeAddress(t),
 		ConfigFile: filepath.Join(dir, "kanca.yaml"), DataDir: filepath.Join(dir, "data"),
 		t: t, bed: b, role: opts.Role,
-		http: &http.Client{Timeout: Patience, Transport: &http.Transport{MaxIdleConnsPerHost: 256}},
+		http: &http.Client{Timeout: Patience, Transport: &http.Transport{MaxIdleConnsPerHost: 256, ExpectContinueTimeout: Patience}},
 	}
 	kafka := map[string]any{"topic_prefix": b.Prefix, "partitions": cmp.Or(b.opts.Partitions, 2)}
 	if len(b.opts.Brokers) > 0 {
