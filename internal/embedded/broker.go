@@ -21,6 +21,8 @@ import (
 
 	"github.com/gofrs/flock"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 )
 
 // Config describes a broker. Only Dir is required.
@@ -98,8 +100,12 @@ func (b *Broker) open() (err error) {
 	commitBytes := min(max(b.cfg.MaxBytes/64, 64<<10), 10<<20)
 	b.syncer = newSyncer(b.cfg.Dir, b.cfg.Logger)
 	b.listener = syncedListener{b.listener, b.syncer}
+	// kfake answers this request with nulls that crash Kafka's own tools. Without it they ask for metadata.
+	versions := kversion.Stable()
+	versions.SetMaxKeyVersion(kmsg.DescribeTopicPartitions.Int16(), -1)
 	b.fake, err = kfake.NewCluster( // On failure it closes the listener.
 		kfake.NumBrokers(1),
+		kfake.MaxVersions(versions),
 		kfake.DataDir(b.cfg.Dir),
 		kfake.ListenFn(func(_, _ string) (net.Listener, error) { return b.listener, nil }),
 		kfake.BrokerConfigs(map[string]string{

@@ -80,6 +80,15 @@ func TestEventsBeyondRetentionAreOnlyContext(t *testing.T) {
 	h.fails(kancav1.ErrorReason_ERROR_REASON_EVENT_NOT_FOUND, err)
 }
 
+func TestASeekToTheFutureIsRefused(t *testing.T) {
+	h := start(t)
+	h.create(&kancav1.CreateSubscriptionRequest{Name: "billing"})
+	_, err := h.SeekSubscription(h.ctx, &kancav1.SeekSubscriptionRequest{Name: "billing", To: &kancav1.Position{
+		Position: &kancav1.Position_Time{Time: timestamppb.New(time.Now().Add(time.Hour))},
+	}})
+	h.fails(kancav1.ErrorReason_ERROR_REASON_INVALID_REQUEST, err)
+}
+
 func TestADeadLetterThatExpiresFreesItsResource(t *testing.T) {
 	h := start(t, func(c *service.Config) { c.DeadLetterRetention = time.Second })
 	h.create(&kancav1.CreateSubscriptionRequest{Name: "billing", Settings: &kancav1.SubscriptionSettings{HoldOnDeadLetter: new(true)}})

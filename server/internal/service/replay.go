@@ -29,6 +29,10 @@ func (e *engine) offsets(ctx context.Context, position *kancav1.Position) ([]int
 	if at != nil && !at.IsValid() {
 		return nil, apierror.Invalid("time: %v", at.CheckValid())
 	}
+	if at != nil && time.Until(at.AsTime()) > time.Minute {
+		// It would act as latest, so a slip in the year or the zone would skip a whole backlog.
+		return nil, apierror.Invalid("time: is in the future; to pass every event so far, use latest")
+	}
 	if at == nil || time.Since(at.AsTime()) >= e.Retention {
 		return e.Horizon(ctx)
 	}
