@@ -586,7 +586,7 @@ type Position_Latest_ struct {
 }
 
 type Position_Time struct {
-	// The first event received at or after this time.
+	// The first event received at or after this time, which must not be in the future.
 	Time *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3,oneof"`
 }
 

@@ -319,7 +319,7 @@ class Position(_message.Message):
     def latest(self) -> Global___Position.Latest: ...
     @_builtins.property
     def time(self) -> _timestamp_pb2.Timestamp:
-        """The first event received at or after this time."""
+        """The first event received at or after this time, which must not be in the future."""
 
     def __init__(
         self,

@@ -120,7 +120,7 @@ export interface Position {
   latest?:
     | Position_Latest
     | undefined;
-  /** The first event received at or after this time. */
+  /** The first event received at or after this time, which must not be in the future. */
   time?: Date | undefined;
 }
 
