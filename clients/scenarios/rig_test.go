@@ -19,7 +19,7 @@ import (
 const (
 	subscription = "billing"
 	// A busy test machine is no outage, and it does not lose power.
-	config = "{edge: {store_timeout: 20s}, kafka: {embedded: {fsync: false}}}"
+	config = "kafka: {embedded: {fsync: false}}"
 )
 
 var (

@@ -84,9 +84,8 @@ func openShop(t *testing.T, n int, edit func(order int, answer string) string) *
 	must(t, err)
 	s.Node = testbed.New(t, testbed.Options{
 		Binary: binary,
-		Config: strings.Replace(read(t, "kanca.yaml"), "http://127.0.0.1:8480", provider.URL, 1) +
-			"edge: {store_timeout: 20s}\n", // A busy test machine is no outage.
-		Env: []string{"STRIPE_SECRET=" + testbed.Secret, "STRIPE_API_KEY=sk_test"},
+		Config: strings.Replace(read(t, "kanca.yaml"), "http://127.0.0.1:8480", provider.URL, 1),
+		Env:    []string{"STRIPE_SECRET=" + testbed.Secret, "STRIPE_API_KEY=sk_test"},
 	}).Start()
 	s.CreateSubscription("orders", &kancav1.SubscriptionSettings{MinBackoff: durationpb.New(10 * time.Millisecond)})
 	return s

@@ -30,7 +30,7 @@ type deployment struct {
 func (r *run) newBed(brokers []string, partitions int) *testbed.Bed {
 	bed := testbed.New(r, testbed.Options{
 		Binary: r.kanca, Brokers: brokers, Partitions: partitions,
-		Config: fmt.Sprintf(sources+"ops: {pprof: %t}", testbed.Secret, *profiles != ""),
+		Config: fmt.Sprintf(testbed.UsualStoreTimeout+sources+"ops: {pprof: %t}", testbed.Secret, *profiles != ""),
 	})
 	if brokers != nil {
 		var topics []string
@@ -136,7 +136,7 @@ type receiver struct {
 
 func (r *run) startReceiver(name string, args ...string) *receiver {
 	address := testbed.FreeAddress(r)
-	p := testbed.Start(r, exec.Command(r.session.receiver, append(args, "-listen", address, "-secret", testbed.Secret)...))
+	p := testbed.Start(r, exec.Command(r.receiver, append(args, "-listen", address, "-secret", testbed.Secret)...))
 	testbed.Eventually(r, func() error {
 		conn, err := net.Dial("tcp", address)
 		if err != nil {

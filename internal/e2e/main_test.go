@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"cmp"
 	"errors"
 	"flag"
 	"log"
@@ -14,9 +13,6 @@ import (
 
 // binary is the kanca under test.
 var binary string
-
-// patientEdge keeps a busy machine from turning a slow write into a 503.
-const patientEdge = `edge: {store_timeout: 1m}`
 
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "kanca-e2e")
@@ -36,7 +32,7 @@ func TestMain(m *testing.M) {
 // onBoth runs a test on the embedded broker, inside the first node, and on Apache Kafka.
 func onBoth(t *testing.T, opts testbed.Options, test func(*testing.T, *testbed.Bed)) {
 	t.Parallel()
-	opts.Binary, opts.Config = binary, cmp.Or(opts.Config, patientEdge)
+	opts.Binary = binary
 	t.Run("embedded", func(t *testing.T) {
 		t.Parallel()
 		test(t, testbed.New(t, opts))
@@ -52,7 +48,6 @@ func onOneNode(t *testing.T, test func(*testing.T, *testbed.Node)) {
 // onApache makes t parallel, and returns a deployment whose topics are deleted when it ends.
 func onApache(t *testing.T, opts testbed.Options) *testbed.Bed {
 	t.Parallel()
-	opts.Config = cmp.Or(opts.Config, patientEdge)
 	return deployOn(t, kafkatest.Apache(t), opts)
 }
 
@@ -66,5 +61,5 @@ func deployOn(t *testing.T, broker kafkatest.Broker, opts testbed.Options) *test
 // embeddedNode makes t parallel, and starts a node for a test in which the broker plays no part.
 func embeddedNode(t *testing.T) *testbed.Node {
 	t.Parallel()
-	return testbed.New(t, testbed.Options{Binary: binary, Config: patientEdge}).Start()
+	return testbed.New(t, testbed.Options{Binary: binary}).Start()
 }

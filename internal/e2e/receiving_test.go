@@ -94,7 +94,7 @@ func TestR3KafkaDownIs503ThenDeliveredOnce(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			kafka := start(t)
-			node := deployOn(t, kafka.Broker, onePartition).Start()
+			node := deployOn(t, kafka.Broker, testbed.Options{Partitions: 1, Config: testbed.UsualStoreTimeout}).Start()
 			node.CreateSubscription("billing", nil)
 			s := node.Subscribe("billing", testbed.Ack)
 			s.AwaitState(active)
@@ -164,7 +164,7 @@ func TestR5XerosCheck(t *testing.T) {
 func TestBatchIsAcceptedOnlyWholeAndItsRetryDoublesNothing(t *testing.T) {
 	t.Parallel()
 	broker := kafkatest.Embedded(t)
-	node := deployOn(t, broker, testbed.Options{Config: xeroSource}).Start()
+	node := deployOn(t, broker, testbed.Options{Config: xeroSource}).Add(testbed.NodeOptions{Config: "edge: {store_timeout: 8s}"}).Start()
 	node.CreateSubscription("billing", nil)
 	var items []string
 	for i := range 20 {
@@ -273,7 +273,7 @@ func saved(t *testing.T, node *testbed.Node, line string) string {
 	return string(output)
 }
 
-const limit20MB = `edge: {max_body: 20MB, store_timeout: 1m, read_timeout: 1m}`
+const limit20MB = `edge: {max_body: 20MB, read_timeout: 1m}`
 
 func TestR9LargeBodies(t *testing.T) {
 	onBoth(t, testbed.Options{Config: limit20MB}, func(t *testing.T, bed *testbed.Bed) {

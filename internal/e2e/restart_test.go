@@ -123,7 +123,7 @@ func TestRebuildReportsNotReadyAndItsProgress(t *testing.T) {
 	deleteIndex(t, node)
 
 	release := make(chan struct{})
-	broker.Fake.ControlKey(kmsg.Fetch.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) { //nolint:staticcheck // kfake's signature.
+	broker.Fake.ControlKey(kmsg.Fetch.Int16(), func(req kmsg.Request) (kmsg.Response, error, bool) {
 		broker.Fake.KeepControl()
 		for _, topic := range req.(*kmsg.FetchRequest).Topics {
 			if topic.Topic == broker.Prefix+".events" {

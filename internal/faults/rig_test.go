@@ -87,7 +87,7 @@ func startRig(t *testing.T, s shape) *rig {
 
 	kafka := r.startKafka(s.brokers)
 	t.Cleanup(r.saveLogs)
-	bed := testbed.New(t, testbed.Options{Binary: binary, Brokers: kafka.Brokers, Partitions: partitions, Config: sources + s.config})
+	bed := testbed.New(t, testbed.Options{Binary: binary, Brokers: kafka.Brokers, Partitions: partitions, Config: testbed.UsualStoreTimeout + sources + s.config})
 	for _, m := range slices.Concat(r.servers, r.edges) {
 		var brokers []string
 		for _, link := range m.links {

@@ -73,7 +73,7 @@ func (b *Bed) Add(opts NodeOptions) *Node {
 	}
 	n.config = map[string]any{
 		"data_dir": n.DataDir, "kafka": kafka,
-		"edge":   map[string]any{"listen": n.Edge, "shutdown_delay": "0s"},
+		"edge":   map[string]any{"listen": n.Edge, "shutdown_delay": "0s", "store_timeout": Patience.String()},
 		"server": map[string]any{"listen": n.Server},
 		"ops":    map[string]any{"listen": n.Ops},
 	}

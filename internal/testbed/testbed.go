@@ -19,6 +19,10 @@ import (
 // a failing test waits it out.
 const Patience = time.Minute
 
+// UsualStoreTimeout is config that gives the edge its default again. Otherwise a node waits for
+// Kafka with [Patience], so that a busy machine does not turn a slow write into a 503.
+const UsualStoreTimeout = "edge: {store_timeout: null}\n"
+
 // T is the part of [testing.TB] that a Bed uses.
 type T interface {
 	Helper()

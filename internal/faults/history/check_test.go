@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	kancav1 "github.com/kanca-dev/kanca/gen/kanca/v1"
-	. "github.com/kanca-dev/kanca/internal/faults/history" //nolint:staticcheck // The histories below read better.
+	. "github.com/kanca-dev/kanca/internal/faults/history"
 )
 
 const (
