@@ -31,18 +31,19 @@ type measure struct {
 	home string
 }
 
+// Those that compare Kanca with itself come first, so that the JVM is warm for the plain receiver.
 var measures = []measure{
-	{"edge", measureEdge, ""},
-	{"latency", measureLatency, ""},
-	{"pipeline", measurePipeline, ""},
-	{"paced", measurePaced, ""},
-	{"drain", measureDrain, ""},
-	{"partition", measurePartition, ""},
-	{"fanout", measureFanout, ""},
-	{"stalled", measureStalled, ""},
-	{"window", measureWindow, "apache"},
 	{"blocked", measureBlocked, "apache"},
 	{"lookups", measureLookups, "apache"},
+	{"window", measureWindow, "apache"},
+	{"stalled", measureStalled, ""},
+	{"fanout", measureFanout, ""},
+	{"pipeline", measurePipeline, ""},
+	{"edge", measureEdge, ""},
+	{"drain", measureDrain, ""},
+	{"partition", measurePartition, ""},
+	{"paced", measurePaced, ""},
+	{"latency", measureLatency, ""},
 	{"fsync", measureFsync, "kfake"},
 }
 
@@ -51,7 +52,7 @@ func BenchmarkKanca(b *testing.B) {
 	// The load and the consumers keep almost nothing, so by default they would mostly collect garbage.
 	defer debug.SetGCPercent(debug.SetGCPercent(400))
 	s := newSession(b, *scale)
-	for _, kind := range []string{"kfake", "apache"} {
+	for _, kind := range []string{"apache", "kfake"} {
 		b.Run(kind, func(b *testing.B) {
 			broker := startBroker(b, kind)
 			for _, m := range measures {
