@@ -53,8 +53,8 @@ func (m *model) sameResource(e *modelEvent) (others []*modelEvent) {
 // sent judges a delivery. One that is not current comes from a server that has been replaced, which
 // the promises allow for: it only must never be confirmed.
 func (m *model) sent(s *server, send delivery.Send, limits delivery.Stream, current bool) {
-	e := m.events[index.Place{Partition: send.Partition, Offset: send.Offset}]
-	if e == nil {
+	e, known := m.events[index.Place{Partition: send.Partition, Offset: send.Offset}]
+	if !known {
 		m.t.Fatalf("a duplicate was delivered: %s", s.nameAt(send.Partition, send.Offset))
 	}
 	lease := &modelLease{Send: send, event: e, server: s, term: s.book.Tallies()[send.Partition].Term, asked: e.asked}
