@@ -15,18 +15,31 @@ import (
 
 // outbox is the memory in which one request's events are encoded.
 type outbox struct {
-	messages []kafka.Message
-	values   []byte
-	codec    eventwire.Codec
+	values []byte
+	codec  eventwire.Codec
 }
 
 var outboxes = sync.Pool{New: func() any { return new(outbox) }}
 
+// outboxBytes is the largest buffer that is used again.
+const outboxBytes = 64 << 10
+
+// encode returns a record's bytes. A batch moves on to new buffers, since its earlier messages
+// would keep alive every copy that one growing buffer left behind.
+func (o *outbox) encode(rec *storedv1.EventRecord) (value []byte, err error) {
+	if len(o.values) > outboxBytes*7/8 {
+		o.values = make([]byte, 0, outboxBytes)
+	}
+	start := len(o.values)
+	if o.values, err = o.codec.Append(o.values, rec); err != nil {
+		return nil, err
+	}
+	return o.values[start:], nil
+}
+
 func (o *outbox) release() {
-	const keepBytes = 64 << 10
-	if cap(o.values) <= keepBytes {
-		clear(o.messages)
-		o.messages, o.values = o.messages[:0], o.values[:0]
+	if cap(o.values) <= outboxBytes {
+		o.values = o.values[:0]
 		outboxes.Put(o)
 	}
 }
@@ -39,22 +52,22 @@ func (x *exchange) store(ctx context.Context, records []*storedv1.EventRecord) *
 	}
 	out := outboxes.Get().(*outbox)
 	defer out.release()
-	warned := 0
-	for _, rec := range records {
-		start := len(out.values)
-		var err error
-		if out.values, err = out.codec.Append(out.values, rec); err != nil {
+	messages, warned := make([]kafka.Message, len(records)), 0
+	for i, rec := range records {
+		value, err := out.encode(rec)
+		if err != nil {
 			return &source.Refusal{Reason: bodyMalformed, Detail: "an event cannot be encoded: " + err.Error()}
 		}
 		event := rec.GetEvent()
 		key := record.Key(event.GetSource(), event.GetResourceId(), event.GetId())
-		out.messages = append(out.messages, kafka.Message{
+		messages[i] = kafka.Message{
 			Partition: kafka.Partition{Topic: kafka.Events, Number: x.kafka.PartitionOf(key)},
-			Key:       key, Value: out.values[start:], Time: x.received,
-		})
+			Key:       key, Value: value, Time: x.received,
+		}
 		warned += min(len(event.GetWarnings()), 1)
+		records[i] = nil // It is larger than its bytes, and need not wait for Kafka.
 	}
-	if _, err := x.kafka.Write(ctx, out.messages...); err != nil {
+	if _, err := x.kafka.Write(ctx, messages...); err != nil {
 		return x.writeFailure(err)
 	}
 	m := x.route.metrics

@@ -37,7 +37,7 @@ SIGTERM or SIGINT drains; a second one stops at once.`,
 }
 
 func serve(cmd *cobra.Command, file *configFlag, roles app.Roles) error {
-	defer tuneCollector()()
+	defer tuneCollector(roles)()
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 )
 
 // Server is the gRPC service.
@@ -49,7 +50,8 @@ type Identity struct {
 	Sources       []string `yaml:"sources" doc:"With consume: it may consume only subscriptions limited to these sources. By default, any."`
 }
 
-var identityName = regexp.MustCompile(`^[\pL\pN][\pL\pN._@-]{0,63}$`)
+// identityName leaves the length open: a counted repeat of these classes compiles to megabytes.
+var identityName = regexp.MustCompile(`^[\pL\pN][\pL\pN._@-]*$`)
 
 // CheckConfig implements [Checker].
 func (a *Access) CheckConfig(n *Node) error {
@@ -62,7 +64,7 @@ func (a *Access) CheckConfig(n *Node) error {
 		errs = append(errs, n.Get("allow_anonymous").Errorf("cannot be combined with identities"))
 	}
 	for _, name := range identities.Keys() {
-		if !identityName.MatchString(name) {
+		if !identityName.MatchString(name) || utf8.RuneCountInString(name) > 64 {
 			errs = append(errs, identities.Get(name).Errorf("an identity's name is 1 to 64 letters, digits, dots, dashes, underscores or @"))
 		}
 	}

@@ -1,6 +1,9 @@
 package expr
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 const (
 	// MaxDepth is how deeply a JSON body may nest.
@@ -72,6 +75,9 @@ func (d *Document) scanContainer(i, depth, levels int, parent int32) int {
 		}
 		if levels > 0 {
 			child.start, last = offset(i), offset(len(d.nodes))
+			if len(d.nodes) == cap(d.nodes) {
+				d.nodes = slices.Grow(d.nodes, len(d.nodes)) // Append's small steps leave four times the garbage.
+			}
 			d.nodes = append(d.nodes, child)
 		}
 		if i = d.scan(i, depth+1, levels-1, last); i < 0 {

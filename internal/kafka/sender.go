@@ -16,7 +16,7 @@ const (
 	// replicationTimeout is how long a leader waits for its followers.
 	replicationTimeout = requestTimeout - time.Second
 	// keepBufferBytes is the largest buffer that a sender keeps between requests.
-	keepBufferBytes = 2 << 20
+	keepBufferBytes = 3 << 20
 )
 
 var errNoAnswer = errors.New("the reply left the partition out")
@@ -92,7 +92,14 @@ func outcomeIn(reply *produce.Response, topic string, number int) outcome {
 func (s *sender) request(taken []*queue) *rawproduce.Request {
 	req := &rawproduce.Request{Acks: acksAll, Timeout: int32(replicationTimeout.Milliseconds())}
 	readers := make([]bytes.Reader, len(taken))
-	s.buffer = s.buffer[:0]
+	size := 0
+	for _, q := range taken {
+		size += 4 + batchHeaderBytes
+		for _, e := range q.inFlight {
+			size += e.cost()
+		}
+	}
+	s.buffer = slices.Grow(s.buffer[:0], size)
 	for i, q := range taken {
 		start := len(s.buffer)
 		s.buffer = s.encoder.append(append(s.buffer, 0, 0, 0, 0), q.inFlight)

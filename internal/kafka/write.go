@@ -93,7 +93,7 @@ var writeCalls = sync.Pool{New: func() any { return &writeCall{done: make(chan s
 func newWriteCall(msgs []Message, size int) *writeCall {
 	call := writeCalls.Get().(*writeCall)
 	call.waiting = len(msgs)
-	call.entries = call.entries[:0]
+	call.entries = slices.Grow(call.entries[:0], len(msgs))
 	call.data = slices.Grow(call.data[:0], size)
 	keep := func(b []byte) []byte {
 		call.data = append(call.data, b...)

@@ -9,9 +9,10 @@ import (
 )
 
 const (
-	// maxBatchBytes and maxRequestBytes yield to a single larger record.
+	// maxBatchBytes yields to a single larger record, and a request takes no further batch once it
+	// has maxRequestBytes.
 	maxBatchBytes   = 1_000_000
-	maxRequestBytes = 8 << 20
+	maxRequestBytes = 1 << 20
 )
 
 // writer queues messages by partition. Each leader has a sender, which takes

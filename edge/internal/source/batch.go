@@ -2,6 +2,7 @@ package source
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/kanca-dev/kanca/internal/expr"
 )
@@ -29,6 +30,7 @@ func (ev *evaluation) batch() (items []batchItem, whole bool, err error) {
 			case found.Kind() == expr.KindObject:
 				next = append(next, batchItem{found, ev.item})
 			case found.Len() > 0:
+				next = slices.Grow(next, found.Len())
 				for i := range found.Len() {
 					next = append(next, batchItem{found.Index(i), ev.item})
 				}
