@@ -118,6 +118,7 @@ func appendRecord(dst []byte, e *entry, timeDelta, offsetDelta int64) []byte {
 // at a cut-off tail, or once decompression has yielded budget bytes. The error
 // describes the first unreadable batch.
 func (b *Batch) decode(data []byte, budget int) (damage error) {
+	b.Held += len(data)
 	for len(data) > atMagic && budget > 0 {
 		size := atLeaderEpoch + int(int32(be.Uint32(data[atLength:])))
 		if size > len(data) {
@@ -140,7 +141,7 @@ func (b *Batch) decode(data []byte, budget int) (damage error) {
 				damage = fmt.Errorf("batch at offset %d: %w", base, err)
 			}
 		}
-		data, budget = data[size:], budget-inflated
+		data, budget, b.Held = data[size:], budget-inflated, b.Held+inflated
 	}
 	return damage
 }

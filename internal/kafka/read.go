@@ -44,6 +44,8 @@ type Batch struct {
 	Start, End int64
 	// Unreadable counts the corrupt or foreign record batches that were logged and passed over.
 	Unreadable int
+	// Held is about how many bytes stay in memory for as long as any of the records is kept.
+	Held int
 }
 
 // Read fetches about maxBytes of records from offset on, and at least one if

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"bytes"
 	"sync"
 
 	"github.com/kanca-dev/kanca/internal/kafka"
@@ -31,12 +32,19 @@ func newCache(limit int) *cache { return &cache{records: map[index.Place][]byte{
 func (c *cache) add(batch kafka.Batch) (size int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	first, kept := len(c.order), 0
 	for _, r := range batch.Records {
 		size += len(r.Value)
 		at := index.Place{Partition: batch.Partition.Number, Offset: r.Offset}
 		if _, ok := c.records[at]; !ok {
 			c.records[at], c.order = r.Value, append(c.order, at)
-			c.bytes += len(r.Value) + recordOverhead
+			kept += len(r.Value) + recordOverhead
+		}
+	}
+	// A few new records must not keep a whole fetch alive, which the limit would not count.
+	if c.bytes += kept; kept < batch.Held*3/4 {
+		for _, at := range c.order[first:] {
+			c.records[at] = bytes.Clone(c.records[at])
 		}
 	}
 	for c.bytes > c.limit {
