@@ -19,6 +19,7 @@ import (
 	"github.com/kanca-dev/kanca/internal/embedded"
 	"github.com/kanca-dev/kanca/internal/kafka"
 	"github.com/kanca-dev/kanca/internal/kafkatest"
+	"github.com/kanca-dev/kanca/internal/testbed"
 )
 
 func TestReadStartsAtTheOffsetAndAlwaysAdvances(t *testing.T) {
@@ -207,7 +208,7 @@ func TestFollowRetriesFailedFetches(t *testing.T) {
 
 func TestAnOutageIsNamedAndTransient(t *testing.T) {
 	t.Parallel()
-	c := open(t, kafka.Config{Brokers: []string{kafkatest.FreeAddr(t)}})
+	c := open(t, kafka.Config{Brokers: []string{testbed.FreeAddress(t)}})
 	err := c.Ping(testContext(t))
 	if wantError(t, err, "connection refused"); !kafka.Transient(err) {
 		t.Errorf("%v does not count as transient", err)

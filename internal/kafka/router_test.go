@@ -12,6 +12,7 @@ import (
 
 	"github.com/kanca-dev/kanca/internal/kafka"
 	"github.com/kanca-dev/kanca/internal/kafkatest"
+	"github.com/kanca-dev/kanca/internal/testbed"
 )
 
 // A second cluster with a shorter log plays a broker that was frozen while it lost the lead.
@@ -93,7 +94,7 @@ func TestTopicsWaitForTheListedBrokersToJoin(t *testing.T) {
 	t.Cleanup(fake.Close)
 	b := kafkatest.Broker{Brokers: fake.ListenAddrs(), Prefix: "kanca"}
 	cfg := b.Config()
-	cfg.Brokers = append(cfg.Brokers, kafkatest.FreeAddr(t), kafkatest.FreeAddr(t))
+	cfg.Brokers = append(cfg.Brokers, testbed.FreeAddress(t), testbed.FreeAddress(t))
 	refused := make(chan struct{}, 1)
 	fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.CreateTopics}, Observe: true, Count: -1, When: func(kmsg.Request) bool {
 		select {

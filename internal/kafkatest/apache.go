@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/kanca-dev/kanca/internal/testbed"
 )
 
 // ApacheOptions shape a private Apache Kafka. The zero value is one small broker.
@@ -41,11 +43,11 @@ func StartApache(t testing.TB, o ApacheOptions) *Private {
 	nodes := make([]*Node, max(o.Nodes, 1))
 	var controllers, voters, brokers []string
 	for i := range nodes {
-		controllers = append(controllers, FreeAddr(t))
+		controllers = append(controllers, testbed.FreeAddress(t))
 		voters = append(voters, fmt.Sprint(i, "@", controllers[i]))
 	}
 	for i := range nodes {
-		dir, addr, internal := t.TempDir(), FreeAddr(t), FreeAddr(t)
+		dir, addr, internal := t.TempDir(), testbed.FreeAddress(t), testbed.FreeAddress(t)
 		advertised := addr
 		if o.Advertise != nil {
 			advertised = o.Advertise(i, addr)

@@ -3,7 +3,6 @@ package kafkatest
 import (
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -13,6 +12,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/kanca-dev/kanca/internal/testbed"
 )
 
 // startTimeout allows for a JVM on a busy machine.
@@ -47,7 +48,7 @@ func StartEmbedded(t testing.TB, flags ...string) *Private {
 	if out, err := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-w", "-o", binary, "github.com/kanca-dev/kanca/internal/kafkatest/broker").CombinedOutput(); err != nil {
 		t.Fatalf("build the broker: %v\n%s", err, out)
 	}
-	node := &Node{Addr: FreeAddr(t), Log: filepath.Join(dir, "log")}
+	node := &Node{Addr: testbed.FreeAddress(t), Log: filepath.Join(dir, "log")}
 	node.command = append([]string{binary, "-dir", filepath.Join(dir, "data"), "-listen", node.Addr}, flags...)
 	return startNodes(t, []string{node.Addr}, node)
 }
@@ -139,27 +140,6 @@ func (n *Node) end(sig syscall.Signal) error {
 		n.process = nil
 	}
 	return nil
-}
-
-var portsGiven sync.Map
-
-// FreeAddr returns a loopback address on which nothing listens. Its port is
-// below those that the system hands out, so it stays free while a process restarts.
-func FreeAddr(t testing.TB) string {
-	t.Helper()
-	var err error
-	for range 100 {
-		addr := fmt.Sprint("127.0.0.1:", 20000+rand.IntN(12000))
-		if _, given := portsGiven.LoadOrStore(addr, true); given {
-			continue
-		}
-		var l net.Listener
-		if l, err = net.Listen("tcp", addr); err == nil && l.Close() == nil {
-			return addr
-		}
-	}
-	t.Fatalf("no free port: %v", err)
-	return ""
 }
 
 // Root returns the repository's top folder.
